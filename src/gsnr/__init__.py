@@ -1,0 +1,1 @@
+"""Restore pictures from incomplete linear measurements."""
