@@ -1,0 +1,130 @@
+"""The one training loop, for predictors, denoisers and baselines."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from gsnr.errors import ConvergenceError, InputError
+from gsnr.training import team
+from gsnr.training.optimiser import Optimiser
+
+Loss = Callable[[torch.Generator], Tensor]  # draws a batch with the generator, and scores the network on it
+
+_WARM_UP = 0.02
+_SAVE_EVERY_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever limit comes first."""
+
+    minutes: float = math.inf
+    steps: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not (self.minutes > 0 and self.steps > 0) or math.isinf(min(self.minutes, self.steps)):
+            raise InputError("training needs a positive length; give minutes or epochs")
+
+
+@dataclass(frozen=True)
+class Record:
+    """How far training has come."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    loss: float = 0.0  # a running mean
+    fraction: float = 0.0
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a run keeps its state, and a text that tells it from other runs."""
+
+    path: Path
+    identity: str = ""
+
+
+def _save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, record: Record) -> None:
+    tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
+    tensors |= {f"optimiser.{name}": value for name, value in optimiser.state().items()}
+    tensors = {name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
+    metadata = {"record": json.dumps(asdict(record)), "identity": checkpoint.identity}
+    scratch = checkpoint.path.with_suffix(".tmp")
+    scratch.write_bytes(safetensors.torch.save(tensors, metadata))
+    scratch.replace(checkpoint.path)
+
+
+def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
+    if checkpoint is None or not checkpoint.path.exists():
+        return None
+    try:
+        with safe_open(checkpoint.path, "pt") as file:
+            metadata = file.metadata() or {}
+    except SafetensorError as error:
+        raise InputError(f"{checkpoint.path} is damaged; delete it to start afresh") from error
+    if metadata.get("identity") != checkpoint.identity:
+        raise InputError(f"{checkpoint.path} is from a run with other settings; delete it to start afresh")
+    return safetensors.torch.load_file(checkpoint.path), Record(**json.loads(metadata["record"]))
+
+
+def _resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimiser) -> Record:
+    """Give every process the leader's state: the checkpoint, or else its fresh weights."""
+    fresh = {f"network.{name}": value.cpu() for name, value in network.state_dict().items()}, Record()
+    state = (_saved_state(checkpoint) or fresh) if team.rank() == 0 else None
+    tensors, record = cast(tuple[dict[str, Tensor], Record], team.from_leader(state))
+
+    def section(prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+    network.load_state_dict(section("network."))
+    optimiser.load_state(section("optimiser."))
+    return record
+
+
+def fit(
+    network: nn.Module,
+    loss: Loss,
+    budget: Budget,
+    *,
+    rate: float = 3e-3,
+    seed: int = 0,
+    checkpoint: Checkpoint | None = None,
+    progress: Callable[[Record], None] | None = None,
+) -> Record:
+    """Train `network` in place, resuming from `checkpoint` if it exists, and leave it in eval mode.
+
+    Each step's batch depends only on the seed, the step and the process, so a run that is limited
+    by steps gives the same weights whether or not it was interrupted.
+    """
+    optimiser = Optimiser(network.train(), rate)
+    record = _resume(checkpoint, network, optimiser)
+    saved_at, started = record.seconds, time.perf_counter() - record.seconds
+    while record.fraction < 1:
+        step_seed = np.random.SeedSequence([seed, record.steps, team.rank()]).generate_state(1)[0]
+        value = loss(torch.Generator().manual_seed(int(step_seed)))
+        if not value.isfinite():
+            raise ConvergenceError(f"training diverged at step {record.steps}; check the pictures for NaN")
+        value.backward()
+        team.average_gradients(optimiser.weights)
+        optimiser.step(min((record.fraction + 1e-3) / _WARM_UP, 1 - record.fraction))
+
+        steps, seconds = record.steps + 1, cast(float, team.from_leader(time.perf_counter() - started))
+        running = record.loss + (value.item() - record.loss) / min(steps, 200)
+        record = Record(steps, seconds, running, max(steps / budget.steps, seconds / 60 / budget.minutes))
+        if checkpoint and team.rank() == 0 and seconds - saved_at > _SAVE_EVERY_SECONDS:
+            _save(checkpoint, network, optimiser, record)
+            saved_at = seconds
+        if progress:
+            progress(record)
+    network.eval()
+    return record

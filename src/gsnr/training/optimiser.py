@@ -1,0 +1,62 @@
+"""The optimiser of every network trained here."""
+
+import torch
+from torch import Tensor, nn
+
+_MUON_MIN_SIDE = 8  # a thinner matrix has too few directions to gain from orthogonalising
+
+
+def _as_matrix(tensor: Tensor) -> Tensor:
+    """A 2-D view of a weight, sharing its memory in either layout."""
+    in_memory_order = tensor if tensor.is_contiguous() else tensor.permute(0, 2, 3, 1)
+    return in_memory_order.view(len(tensor), -1)
+
+
+class Optimiser:
+    """Muon for convolutions and matrices, Adam for the rest.
+
+    Muon reaches a given loss in a fraction of Adam's steps, which is what makes training on a CPU practical.
+    """
+
+    def __init__(self, network: nn.Module, rate: float) -> None:
+        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self._rate = rate
+        self._matrices = {
+            weight: _as_matrix(weight.detach())
+            for weight in self.weights
+            if weight.ndim in (2, 4) and min(len(weight), weight[0].numel()) >= _MUON_MIN_SIDE
+        }
+        others = [weight for weight in self.weights if weight not in self._matrices]
+        self._parts: list[torch.optim.Optimizer] = []
+        if self._matrices:
+            matrices = list(self._matrices.values())
+            self._parts.append(torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"))
+        if others:
+            self._parts.append(torch.optim.Adam(others))
+
+    def step(self, pace: float) -> None:
+        """Take one step at `pace` times the peak rate, and clear the gradients."""
+        nn.utils.clip_grad_norm_(self.weights, 1.0)
+        for weight, matrix in self._matrices.items():
+            matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
+        for part in self._parts:
+            part.param_groups[0]["lr"] = self._rate * pace
+            part.step()
+        for weight in self.weights:
+            weight.grad = None
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, part in enumerate(self._parts)
+            for index, entry in part.state_dict()["state"].items()
+            for name, value in entry.items()
+        }
+
+    def load_state(self, tensors: dict[str, Tensor]) -> None:
+        states = [part.state_dict() for part in self._parts]
+        for key, value in tensors.items():
+            number, index, name = key.split(".")
+            states[int(number)]["state"].setdefault(int(index), {})[name] = value
+        for part, state in zip(self._parts, states, strict=True):
+            part.load_state_dict(state)
