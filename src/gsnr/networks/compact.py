@@ -47,7 +47,9 @@ class CompactNet(nn.Module):
         self.descend = nn.ModuleList(map(_stage, widths[:-1], blocks))
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
         self.middle = _stage(widths[-1], blocks[-1])
-        self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(
+            nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths)
+        )
         self.ascend = nn.ModuleList(map(_stage, widths[:-1], blocks))
         self.tail = _convolution(widths[0], 3 * fold**2)
         nn.init.zeros_(self.tail.weight)

@@ -84,7 +84,9 @@ def _resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimi
     tensors, record = cast(tuple[dict[str, Tensor], Record], team.from_leader(state))
 
     def section(prefix: str) -> dict[str, Tensor]:
-        return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+        return {
+            name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)
+        }
 
     network.load_state_dict(section("network."))
     optimiser.load_state(section("optimiser."))

@@ -1,0 +1,1 @@
+"""Graph Laplacians on the pixels."""

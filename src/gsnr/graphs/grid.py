@@ -1,0 +1,122 @@
+"""Graphs that join each pixel to its neighbours."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gsnr.errors import InputError, check_choice
+from gsnr.graphs.base import Graph
+from gsnr.linalg.transforms import Transform
+
+_PADDING = {"mirror": "replicate", "periodic": "circular", "free": "constant"}
+
+
+@dataclass(frozen=True)
+class Grid(Graph):
+    """The 4- or 8-neighbour grid, L = D − A, with weight `diagonal` on diagonal edges.
+
+    The "mirror" and "free" borders are the same graph for 4 neighbours, and differ on edge pixels for 8.
+    """
+
+    neighbours: int = 4
+    border: str = "mirror"
+    diagonal: float = 1 / math.sqrt(2)
+
+    def __post_init__(self) -> None:
+        check_choice("border", self.border, _PADDING)
+        if self.neighbours not in (4, 8) or not self.diagonal >= 0:
+            raise InputError("a grid has 4 or 8 neighbours, and no negative weight on its diagonals")
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self.neighbours}nn" + ("-free" if (self.neighbours, self.border) == (8, "free") else "")
+
+    @property
+    def _corner(self) -> float:
+        return self.diagonal if self.neighbours == 8 else 0.0
+
+    @property
+    def bound(self) -> float:  # type: ignore[override]
+        return max(8.0, 4 + 8 * self._corner)
+
+    def adjacent(self, x: Tensor) -> Tensor:
+        """A x: the weighted sum over each pixel's neighbours."""
+        padded = functional.pad(x.reshape(-1, *x.shape[-2:]), (1, 1, 1, 1), _PADDING[self.border])
+        sideways = padded[..., :-2] + padded[..., 2:]
+        total = (sideways[:, 1:-1] + padded[:, :-2, 1:-1]).add_(padded[:, 2:, 1:-1])
+        if self._corner:
+            total.add_(sideways[:, :-2] + sideways[:, 2:], alpha=self._corner)
+        return total.reshape(x.shape)
+
+    def degrees(self, x: Tensor) -> Tensor:
+        return self.adjacent(x.real.new_ones(x.shape[-2:]))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.border == "free":
+            return self.degrees(x) * x - self.adjacent(x)
+        return self.adjacent(x).neg_().add_(x, alpha=4 + 4 * self._corner)
+
+    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
+        if transform.border != ("mirror" if self.border == "free" and not self._corner else self.border):
+            return None
+        down, across = transform.frequencies(height).cos()[:, None], transform.frequencies(width).cos()
+        return (2 - 2 * down) + (2 - 2 * across) + 4 * self._corner * (1 - down * across)
+
+
+@dataclass(frozen=True)
+class Plate(Graph):
+    """L² + 0.3 L for the 4-neighbour grid: a thin plate under tension, close to the spectrum of photographs."""
+
+    border: str = "mirror"
+    name = "plate"
+    tension = 0.3
+    bound = 8 * (8 + tension)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        grid = Grid(4, self.border)
+        slope = grid(x)
+        return grid(slope).add_(slope, alpha=self.tension)
+
+    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
+        grid = Grid(4, self.border).symbol(transform, height, width)
+        return None if grid is None else grid * (grid + self.tension)
+
+
+@dataclass(frozen=True)
+class Normalised(Graph):
+    """The free 4-neighbour grid divided by its degrees.
+
+    "sym" is I − D^-½ A D^-½. The random-walk I − D⁻¹A is not symmetric, so "rw" is its symmetric part,
+    which can be slightly indefinite; `null_modes` refuses it if a mode's eigenvalue is negative.
+    """
+
+    name: str = "sym"
+    bound = 2.1  # 2, and room for what symmetrising adds at the corners
+
+    def __post_init__(self) -> None:
+        check_choice("normalised graph", self.name, ("sym", "rw"))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        grid = Grid(4, "free")
+        degrees = grid.degrees(x).clamp_min(1)
+        if self.name == "sym":
+            return x - grid.adjacent(x * degrees.rsqrt()) * degrees.rsqrt()
+        return x - (grid.adjacent(x) / degrees + grid.adjacent(x / degrees)) / 2
+
+
+@dataclass(frozen=True)
+class Identity(Graph):
+    """L = I, the geometry-free control: all modes tie, so `seed` alone picks them."""
+
+    seed: int = 0
+    name = "identity"
+    bound = 1.0
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.clone()
+
+    def symbol(self, transform: Transform, height: int, width: int) -> Tensor:
+        return torch.ones(height, width, dtype=torch.float64)

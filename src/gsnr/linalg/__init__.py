@@ -1,0 +1,1 @@
+"""Numerical building blocks. They know tensors and callables, and nothing of operators or graphs."""

@@ -1,0 +1,85 @@
+"""The boundary between users' arrays and tensors."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsnr.errors import InputError
+
+Array = TypeVar("Array", np.ndarray, Tensor)
+LinearMap = Callable[[Tensor], Tensor]
+
+
+def to_tensor(array: Any) -> Tensor:
+    """A floating tensor: double precision is kept, and every other real type becomes float32."""
+    if isinstance(array, Tensor):
+        return array if array.is_complex() or array.dtype == torch.float64 else array.float()
+    array = np.asarray(array)
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"expected an array of numbers, got one of {array.dtype}")
+    double = array.dtype.kind in "fc" and np.finfo(array.dtype).bits >= 64
+    types = (np.complex64, np.complex128) if array.dtype.kind == "c" else (np.float32, np.float64)
+    return torch.from_numpy(np.require(array, types[double], ["C", "W", "E"]))
+
+
+def like(result: Tensor, original: Array) -> Array:
+    """`result` as a tensor if `original` is one, and as a NumPy array otherwise."""
+    return result if isinstance(original, Tensor) else result.numpy(force=True)  # type: ignore[return-value]
+
+
+def batched(array: Any, shape: tuple[int, ...], what: str) -> tuple[Tensor, tuple[int, ...]]:
+    """The array as (B, *shape), and the leading axes that B stands for."""
+    tensor = to_tensor(array)
+    found = tuple(tensor.shape)
+    if found[-len(shape) :] != shape:
+        channels_last = len(shape) == 3 and found[-3:] == (*shape[1:], shape[0])
+        hint = "; channels go first, as from numpy.moveaxis(array, -1, -3)" if channels_last else ""
+        raise InputError(f"expected {what} of shape {shape}, after any batch axes, but got {found}{hint}")
+    return tensor.reshape(-1, *shape), found[: -len(shape)]
+
+
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    """The real inner product of each pair in a batch, shaped to broadcast against it."""
+    return (a.conj() * b).real.sum(tuple(range(1, a.ndim)), keepdim=True)
+
+
+def mix_channels(matrix: Tensor, x: Tensor, axis: int = 1) -> Tensor:
+    """Multiply the channel axis of `x` by a small matrix."""
+    return (matrix.to(x) @ x.flatten(axis + 1)).reshape(x.shape)
+
+
+class Constant:
+    """A fixed tensor that is cast once for each precision and device that meets it."""
+
+    def __init__(self, value: Tensor) -> None:
+        self.value = value
+        self._casts: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+
+    def like(self, x: Tensor) -> Tensor:
+        dtype = self.value.dtype
+        if self.value.is_complex():
+            dtype = x.dtype.to_complex()
+        elif self.value.is_floating_point():
+            dtype = x.dtype.to_real()
+        if (dtype, x.device) not in self._casts:
+            self._casts[dtype, x.device] = self.value.to(x.device, dtype)
+        return self._casts[dtype, x.device]
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, function: LinearMap, adjoint: LinearMap) -> Tensor:
+        ctx.maps = adjoint, function
+        return function(x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _Linear.apply(gradients[0], *ctx.maps), None, None
+
+
+def apply_linear(function: LinearMap, adjoint: LinearMap, x: Tensor) -> Tensor:
+    """`function(x)` with gradients through `adjoint`, for a map that autograd cannot see into."""
+    return _Linear.apply(x, function, adjoint)

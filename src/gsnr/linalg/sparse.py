@@ -1,0 +1,48 @@
+"""A real sparse matrix and its transpose, applied to tensors on any device."""
+
+import warnings
+from functools import cached_property, partial
+
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from gsnr.linalg.arrays import Constant, apply_linear
+
+
+def _to_torch(matrix: scipy.sparse.csr_array) -> Constant:
+    parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch calls its CSR layout beta
+        return Constant(torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False))  # type: ignore
+
+
+def _multiply(matrix: Constant, x: Tensor) -> Tensor:
+    if x.is_complex():
+        return torch.complex(_multiply(matrix, x.real), _multiply(matrix, x.imag))
+    vectors = x.reshape(-1, x.shape[-1])
+    if len(vectors) <= 4:  # a few products beat transposing the vectors to and fro
+        products = [torch.mv(matrix.like(x), vector.contiguous()) for vector in vectors]
+        product = products[0] if len(products) == 1 else torch.stack(products)
+    else:
+        product = (matrix.like(x) @ vectors.T.contiguous()).T
+    return product.reshape(*x.shape[:-1], -1)
+
+
+class SparseMap:
+    """Multiplies the last axis of a tensor by a SciPy sparse matrix, with gradients."""
+
+    def __init__(self, matrix: scipy.sparse.sparray) -> None:
+        self.matrix = scipy.sparse.csr_array(matrix, dtype=float)
+        self.matrix.sum_duplicates()
+
+    @cached_property
+    def _maps(self) -> tuple[partial[Tensor], partial[Tensor]]:
+        return partial(_multiply, _to_torch(self.matrix)), partial(
+            _multiply, _to_torch(self.matrix.T.tocsr())
+        )
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return apply_linear(*self._maps, x)
+
+    def transposed(self, x: Tensor) -> Tensor:
+        return apply_linear(*self._maps[::-1], x)

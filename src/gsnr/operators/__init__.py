@@ -1,0 +1,1 @@
+"""Linear measurement operators, each with its adjoint, pseudo-inverse and null projector."""

@@ -1,0 +1,100 @@
+"""The Bayer colour mosaic."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gsnr.errors import InputError, check_choice
+from gsnr.linalg.arrays import Constant
+from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
+from gsnr.linalg.borders import mirrored_index
+from gsnr.linalg.cg import EXACT, Effort
+from gsnr.linalg.transforms import HARTLEY, fast_length, hadamard
+from gsnr.operators.base import Operator, Scene, picture_shape
+
+PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+_MARGIN = 6  # where the periodic graph wraps around, its effect has died out this far in
+
+
+class Bayer(Operator):
+    """One colour at each pixel: pictures (3, H, W) to mosaics (H, W). `pattern` reads the top-left 2x2."""
+
+    direct = True
+    norm = 1.0
+    border = "periodic"
+    period = 2
+    reach = 1
+
+    def __init__(self, shape: Sequence[int], pattern: str = "RGGB") -> None:
+        *lead, height, width = picture_shape(shape)
+        if lead not in ([], [3]) or min(height, width) < 2:
+            raise InputError(
+                f"a Bayer mosaic measures pictures (3, H, W) of at least 2x2, not {tuple(shape)}"
+            )
+        self.pattern = str(pattern).upper()
+        check_choice("Bayer layout", self.pattern, PATTERNS)
+        super().__init__((3, height, width), (height, width))
+        self._cell = functional.one_hot(torch.tensor(["RGB".index(colour) for colour in self.pattern])).T
+
+    @cached_property
+    def known(self) -> Constant:
+        height, width = self.measured_shape
+        tiled = self._cell.bool().reshape(3, 2, 2).repeat(1, (height + 1) // 2, (width + 1) // 2)
+        return Constant(tiled[:, :height, :width])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x * self.known.like(x)).sum(-3)
+
+    def backward(self, y: Tensor) -> Tensor:
+        return y.unsqueeze(-3) * self.known.like(y)
+
+    def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        return self.backward(y / (1 + damping))
+
+    @property
+    def nullity(self) -> int:
+        return 2 * self.size // 3
+
+    @cached_property
+    def blocks(self) -> Blocks | None:  # type: ignore[override]
+        height, width = self.measured_shape
+        if height % 2 or width % 2:
+            return None
+        # Sampling every other pixel folds each frequency onto those half a spectrum away.
+        index = torch.arange(self.size).reshape(3, 2, height // 2, 2, width // 2).permute(2, 4, 0, 1, 3)
+        signs = hadamard(torch.eye(4, dtype=torch.float64))
+        rows = (self._cell.T[:, :, None] * signs[:, None]).reshape(4, 12)
+        return Blocks(HARTLEY, index.reshape(-1, 12), rows.expand(self.size // 12, 4, 12), RANK_TOLERANCE, 3)
+
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Bayer":
+        return Bayer((3, height, width), self.pattern)
+
+    def scene(self) -> Scene:
+        """An RGGB mosaic, whatever the layout: a margin of the right parity shifts one into the other."""
+        red = divmod(self.pattern.index("R"), 2)
+        frame, index = [], []
+        for size, offset in zip(self.measured_shape, red, strict=True):
+            before = _MARGIN + offset
+            # Mirroring about a pixel, not beside it, keeps the colours in step.
+            index.append(
+                mirrored_index(size, before, fast_length(size + before + _MARGIN, 8), repeat_edge=False)
+            )
+            frame.append(slice(before, before + size))
+
+        def extend(y: Tensor) -> Tensor:
+            return y.index_select(-2, index[0].to(y.device)).index_select(-1, index[1].to(y.device))
+
+        return Scene(Bayer((3, len(index[0]), len(index[1]))), extend, (frame[0], frame[1]))
+
+    def as_picture(self, y: Tensor) -> tuple[Tensor, None]:
+        height, width = (size // 2 * 2 for size in self.measured_shape)
+        cells = functional.pixel_unshuffle(y[:, None, :height, :width], 2)
+        return cells[:, sorted(range(4), key=lambda site: "RGB".index(self.pattern[site]))], None
+
+    def settings(self) -> dict[str, Any]:
+        """The layout is left out: one model serves all four."""
+        return {"kind": "bayer"}

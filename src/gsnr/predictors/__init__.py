@@ -1,0 +1,1 @@
+"""Predictors: pictures whose null-space part estimates what the instrument did not see."""

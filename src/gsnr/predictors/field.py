@@ -1,0 +1,119 @@
+"""The training-free predictor: the mean of a Gaussian field, given the measurements."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gsnr.graphs.base import Graph
+from gsnr.graphs.colour import Colour
+from gsnr.graphs.grid import Plate
+from gsnr.linalg.arrays import Constant, LinearMap, mix_channels
+from gsnr.linalg.blocks import Blocks
+from gsnr.linalg.cg import Effort, cg
+from gsnr.linalg.transforms import HARTLEY, circular_filter
+from gsnr.operators.base import Operator
+
+START = Effort(0.01, 40)  # enough for a picture that a solver goes on from
+_RIDGE = 1e-9  # of the graph's bound; makes the precision invertible at zero frequency
+_LEAST_ITERATED_WEIGHT = 1e-5  # of ‖H‖²; a smaller one is lost in the round-off of float32
+
+
+def field_weight(graph: Graph, noise: float, contrast: float) -> float:
+    """σ² / s², where the field has precision L / s² and s is typical of a picture with this contrast."""
+    typical = 0.2 if graph.coupling is not None else 0.055 * graph.bound**0.5
+    return (noise / (typical * contrast)) ** 2
+
+
+class FieldMean:
+    """argmin ½‖Hx − y‖² + ½ weight ⟨x, L x⟩, for batches (B, *shape).
+
+    Where the operator has blocks this is a closed form; elsewhere it takes preconditioned CG.
+    """
+
+    def __init__(self, operator: Operator, graph: Graph, weight: float, effort: Effort = START) -> None:
+        self._operator, self._graph, self._effort = operator, graph, effort
+        self._weights = torch.tensor([[[weight]]], dtype=torch.float64)
+        self._axes = None
+        if isinstance(graph, Colour) and operator.planar:
+            # Along its own colour axes the graph leaves the channels apart, as the operator does.
+            strengths, self._axes = torch.linalg.eigh(graph.coupling)
+            self._graph, self._weights = graph.spatial, weight * strengths[:, None, None]
+
+    def __call__(self, y: Tensor) -> Tensor:
+        y = y if self._axes is None else mix_channels(self._axes.T, y)
+        mean = (
+            self._iterate(y) if self._closed_form is None else self._closed_form(self._operator.backward(y))
+        )
+        return mean if self._axes is None else mix_channels(self._axes, mean)
+
+    @cached_property
+    def _closed_form(self) -> LinearMap | None:
+        blocks = self._operator.blocks
+        symbol = blocks and self._graph.symbol(blocks.transform, *self._operator.shape[-2:])
+        if blocks is None or symbol is None:
+            return None
+        variances = 1 / (symbol + _RIDGE * self._graph.bound)
+        coupling = None if self._graph.coupling is None else self._graph.coupling.inverse()
+        return block_mean(blocks, variances, coupling, self._weights)
+
+    def _iterate(self, y: Tensor) -> Tensor:
+        operator = self._operator
+        least = _LEAST_ITERATED_WEIGHT * operator.norm**2
+        weights = self._weights.clamp_min(least).to(y.device, y.real.dtype)
+
+        def normal(x: Tensor) -> Tensor:
+            return operator.backward(operator.forward(x)).addcmul(weights, self._graph(x))
+
+        start = operator.sketch(y)
+        if start is None:
+            # Fitting the data first leaves CG a residual that is all about the part that it has to find.
+            damping = weights.mean().item() * self._graph.bound / 8
+            start = operator.inverse(y, damping, self._effort)
+        return start + cg(
+            normal, operator.backward(y) - normal(start), self._effort, self._preconditioner(weights)
+        )
+
+    def _preconditioner(self, weights: Tensor) -> LinearMap | None:
+        operator = self._operator
+        if operator.direct:
+            damping = weights.mean().item() * self._graph.bound / 4
+            return lambda x: x - operator.inverse(operator.forward(x), damping)
+        power = operator.power()
+        if power is None:
+            return None
+        symbol = Plate("periodic").symbol(HARTLEY, *operator.shape[-2:])
+        assert symbol is not None
+        # Where outputs are missing only the graph holds the picture, so its share must not get too small.
+        floor = weights.clamp_min(1e-3 * operator.norm**2) * self._graph.bound / Plate.bound
+        response = 1 / (power.to(weights) + floor * symbol.to(weights))
+        return lambda x: circular_filter(x, response)
+
+
+def block_mean(blocks: Blocks, variances: Tensor, coupling: Tensor | None, weights: Tensor) -> LinearMap:
+    """The map from Hᵀy to C Hᵀ (H C Hᵀ + weight I)⁻¹ y, for the covariance C = coupling ⊗ `variances`.
+
+    `weights` is (1, 1, 1), or (C, 1, 1) for one weight in each channel.
+    """
+    rows = blocks.rows
+    strength = rows.square().sum(-1)
+    reader = Constant(torch.where(strength[..., None] > 0, rows / strength[..., None], 0))  # Hᵀy to y
+    if blocks.channels == 1:
+        spread = variances.flatten()[blocks.index] * rows[:, 0]
+        total = (spread * rows[:, 0]).sum(-1, keepdim=True) + weights
+        gains = Constant(torch.where(total > 0, spread / total, 0).unsqueeze(-2))
+    else:
+        spread = rows @ blocks.matrices(variances, coupling)
+        total = spread @ rows.mT + weights * torch.eye(rows.shape[1])
+        gains = Constant(torch.linalg.solve(total, spread).contiguous())
+    order, back = Constant(blocks.index.flatten()), Constant(torch.empty_like(blocks.index.flatten()))
+    back.value[order.value] = torch.arange(len(order.value))
+
+    def mean(pulled: Tensor) -> Tensor:
+        spectrum = blocks.transform.forward(pulled).reshape(len(pulled), -1, blocks.index.numel())
+        grouped = spectrum.index_select(-1, order.like(pulled)).unflatten(-1, (len(rows), 1, -1))
+        measured = (grouped * reader.like(pulled)).sum(-1, keepdim=True)
+        filled = (measured * gains.like(pulled)).sum(-2).flatten(-2)
+        return blocks.transform.inverse(filled.index_select(-1, back.like(pulled)).reshape(pulled.shape))
+
+    return mean
