@@ -1,0 +1,30 @@
+"""How large a file's contents may be. Readers check the header, before they allocate."""
+
+from collections.abc import Sequence
+from math import prod
+
+from gsnr.errors import InputError, TooLargeError
+
+MAX_PIXELS = 250_000_000
+"""Height × width of one page."""
+
+MAX_SAMPLES = 1_000_000_000
+"""Numbers in one file: pages × channels × height × width."""
+
+
+def check_size(name: object, height: int, width: int, planes: int = 1) -> None:
+    """Refuse a picture past the limits. `planes` is pages × channels."""
+    if height * width > MAX_PIXELS:
+        raise TooLargeError(
+            f"{name} is {height}x{width} pixels, past the limit of {MAX_PIXELS // 10**6} megapixels; "
+            "crop it or split it into tiles"
+        )
+    check_count(name, (planes, height, width))
+
+
+def check_count(name: object, shape: Sequence[int]) -> None:
+    count = prod(int(size) for size in shape)
+    if count > MAX_SAMPLES:
+        raise TooLargeError(f"{name} holds {count:,} numbers, past the limit of {MAX_SAMPLES:,}; split it")
+    if count == 0:
+        raise InputError(f"{name} holds no numbers; save it again")

@@ -1,0 +1,95 @@
+"""The 8-bit formats that Pillow handles: JPEG, BMP, WebP, GIF and most PNG files."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gsnr.files.atomic import CheckedFile
+from gsnr.files.failures import damaged
+from gsnr.files.limits import check_size
+from gsnr.files.picture import ORIENTATION_TAG, Picture
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    # Chroma subsampling would throw away the colour detail that was just restored.
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"lossless": True, "exact": True},
+    "BMP": {},
+}
+# A JPEG spends at least one bit on each block of 8×8 pixels.
+_JPEG_PIXELS_PER_BYTE = 512
+
+
+def open_image(path: Path, format_name: str) -> "Image.Image":
+    """Read the header only. `Image.open` would apply Pillow's process-wide size limit, not ours."""
+    from PIL import Image
+
+    Image.preinit()
+    if format_name not in Image.OPEN:
+        Image.init()
+    factory, _ = Image.OPEN[format_name]
+    return factory(path, None)  # type: ignore[arg-type]
+
+
+def read_with_pillow(path: Path, format_name: str) -> Picture:
+    with open_image(path, format_name) as image:
+        is_jpeg = format_name == "JPEG"
+        # A JPEG's further frames are previews, depth maps and gain maps.
+        pages = 1 if is_jpeg else getattr(image, "n_frames", 1)
+        check_size(path, image.height, image.width, pages * (1 if image.mode in ("1", "L") else 3))
+        # The decoder would paint the missing part grey without a word.
+        if is_jpeg and image.height * image.width > _JPEG_PIXELS_PER_BYTE * path.stat().st_size:
+            raise damaged(path, f"too short for {image.height}x{image.width} pixels")
+        profile = image.info.get("icc_profile")
+        frames = []
+        for page in range(pages):
+            image.seek(page)
+            frames.append(_shown(image, profile))
+        if image.mode in ("P", "PA") or format_name == "GIF":
+            frames = _without_unused_colour(frames, profile)
+        samples = np.stack(frames)
+        return Picture.from_samples(
+            samples,
+            has_alpha=samples.shape[-1] in (2, 4),
+            icc_profile=None if image.mode == "CMYK" else profile,
+            orientation=image.getexif().get(ORIENTATION_TAG, 1),
+        )
+
+
+def cmyk_to_rgb(image: "Image.Image", profile: bytes | None) -> np.ndarray:
+    """sRGB samples, through the press profile where the file has one."""
+    if not profile:
+        return np.asarray(image.convert("RGB"))
+    from PIL import ImageCms
+
+    srgb = ImageCms.createProfile("sRGB")
+    return np.asarray(ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB"))
+
+
+def write_with_pillow(path: Path, samples: np.ndarray, picture: Picture, format_name: str) -> None:
+    from PIL import Image
+
+    page = samples[0]
+    image = Image.fromarray(page[..., 0] if page.shape[-1] == 1 else page)
+    with CheckedFile(path) as file:
+        image.save(file, format_name, icc_profile=picture.icc_profile, **_SAVE_OPTIONS[format_name])
+
+
+def _shown(image: "Image.Image", profile: bytes | None) -> np.ndarray:
+    if image.mode == "CMYK":
+        return cmyk_to_rgb(image, profile)
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _without_unused_colour(frames: list[np.ndarray], profile: bytes | None) -> list[np.ndarray]:
+    """A palette of greys is a grey picture, unless an RGB profile says what the greys mean."""
+    if profile or any((frame[..., :3] != frame[..., :1]).any() for frame in frames if frame.shape[-1] > 2):
+        return frames
+    return [frame[..., ::3] if frame.shape[-1] > 2 else frame for frame in frames]

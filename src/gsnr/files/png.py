@@ -1,0 +1,45 @@
+"""PNG at full precision. Pillow alone cuts 16-bit colour to 8 bits, so libpng carries the samples."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from gsnr.errors import InputError
+from gsnr.files.limits import check_size
+from gsnr.files.picture import ORIENTATION_TAG, Picture
+from gsnr.files.pillow import open_image, read_with_pillow
+
+_BIT_DEPTH_AT = 24
+_HEADER_END = 33
+
+
+def read_png(path: Path) -> Picture:
+    with path.open("rb") as file:
+        if file.read(_HEADER_END)[_BIT_DEPTH_AT] != 16:
+            return read_with_pillow(path, "PNG")
+    import imagecodecs
+
+    with open_image(path, "PNG") as image:
+        check_size(path, image.height, image.width, len(image.getbands()))
+        if getattr(image, "n_frames", 1) > 1:
+            raise InputError(f"{path} is an animated 16-bit PNG; save its frames as a TIFF stack")
+        profile, orientation = image.info.get("icc_profile"), image.getexif().get(ORIENTATION_TAG, 1)
+    samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))[None]
+    return Picture.from_samples(
+        samples, has_alpha=samples.shape[-1] in (2, 4), icc_profile=profile, orientation=orientation
+    )
+
+
+def write_png(path: Path, samples: np.ndarray, picture: Picture) -> None:
+    import imagecodecs
+
+    # Higher levels take several times as long on photographs, for a few per cent.
+    encoded = memoryview(imagecodecs.png_encode(samples[0], level=2))
+    with path.open("wb") as file:
+        file.write(encoded[:_HEADER_END])
+        if picture.icc_profile:
+            chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(picture.icc_profile)
+            file.write(struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)))
+        file.write(encoded[_HEADER_END:])

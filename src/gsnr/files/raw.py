@@ -1,0 +1,125 @@
+"""Camera RAW files: a balanced Bayer mosaic in, and the way from demosaiced camera colours to sRGB."""
+
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gsnr.errors import InputError, import_extra
+from gsnr.files.failures import reading
+from gsnr.files.limits import check_size
+from gsnr.files.picture import Picture, upright
+
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
+    | {".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
+)
+
+_XYZ_FROM_SRGB = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+_ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)  # LibRaw's code as an EXIF orientation
+_BAND_ROWS = 128
+_STDERR_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    mosaic: np.ndarray
+    """H×W float32, as the sensor lies: linear, black at 0, white at 1, with neutral greys."""
+    pattern: str
+    """The colours of the top-left 2×2 pixels, row by row."""
+    srgb_from_camera: np.ndarray
+    orientation: int
+
+    def develop(self, rgb: np.ndarray) -> Picture:
+        """An upright 16-bit sRGB picture from the demosaiced mosaic, of shape (3, H, W)."""
+        if rgb.ndim != 3 or len(rgb) != 3:
+            raise InputError(f"cannot develop an array of shape {rgb.shape}; give one of shape (3, H, W)")
+        rgb = upright(rgb, self.orientation)
+        pixels = np.empty((1, *rgb.shape), np.float32)
+        for top in range(0, rgb.shape[1], _BAND_ROWS):
+            rows = slice(top, top + _BAND_ROWS)
+            # Overshoot beside a clipped highlight would tint it once the matrix mixes the channels.
+            linear = np.tensordot(self.srgb_from_camera, np.minimum(rgb[:, rows], 1), 1).clip(0, 1)
+            pixels[0, :, rows] = np.where(
+                linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055
+            )
+        return Picture(pixels, np.dtype(np.uint16))
+
+
+def is_raw(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in RAW_SUFFIXES
+
+
+def read_raw(path: str | Path) -> Raw:
+    path = Path(path)
+    rawpy = import_extra("rawpy", "raw")
+    with reading(path), rawpy.imread(str(path)) as raw:
+        check_size(path, raw.sizes.raw_height, raw.sizes.raw_width)
+        _unpack_quietly(raw)
+        colours = _bayer_colours(path, raw)
+        return Raw(
+            mosaic=_balanced(raw, colours),
+            pattern="".join("RGBG"[colour] for colour in colours.flat),
+            srgb_from_camera=_srgb_from_camera(path, raw).astype(np.float32),
+            orientation=_ORIENTATION_OF_FLIP[raw.sizes.flip],
+        )
+
+
+def _unpack_quietly(raw: Any) -> None:
+    """LibRaw prints a line of its own about a damaged file, besides raising, and has no switch for it."""
+    with _STDERR_LOCK, open(os.devnull, "wb") as sink, open(os.dup(2), "wb") as stderr:
+        try:
+            os.dup2(sink.fileno(), 2)
+            raw.unpack()
+        finally:
+            os.dup2(stderr.fileno(), 2)
+
+
+def _bayer_colours(path: Path, raw: Any) -> np.ndarray:
+    """LibRaw's colour numbers (0 R, 1 G, 2 B, 3 G) in the top-left 2×2 of the visible area."""
+    tile = raw.raw_pattern
+    if tile is None:
+        layout = "full-colour pixels (linear DNG, sRAW or Foveon)"
+    elif len(tile) != 2:
+        layout = {1: "a monochrome sensor", 6: "an X-Trans mosaic"}.get(len(tile), "an unusual mosaic")
+    else:
+        # The tile is given for the whole sensor, margins included.
+        colours = np.roll(tile, (-raw.sizes.top_margin, -raw.sizes.left_margin), (0, 1))
+        pattern = "".join(chr(raw.color_desc[colour]) for colour in colours.flat)
+        if pattern in ("RGGB", "BGGR", "GRBG", "GBRG"):
+            return colours
+        layout = f"a {pattern} mosaic"
+    raise InputError(f"{path} has {layout}, not a Bayer mosaic; develop it to TIFF in a RAW converter")
+
+
+def _balanced(raw: Any, colours: np.ndarray) -> np.ndarray:
+    as_shot = raw.camera_whitebalance
+    gains = np.array(as_shot if min(as_shot[:3]) > 0 else raw.daylight_whitebalance)
+    gains[3] = gains[3] or gains[1]
+    gains /= gains.min()
+    black = raw.black_level_per_channel
+    # Some sensors saturate below the format's white level, and say so.
+    stated = [level for level in raw.camera_white_level_per_channel or () if level > max(black)]
+    white = min([raw.white_level, *stated])
+    mosaic = raw.raw_image_visible.astype(np.float32)
+    for (row, column), colour in np.ndenumerate(colours):
+        site = mosaic[row::2, column::2]
+        site -= black[colour]
+        site *= float(gains[colour]) / (white - black[colour])
+    # One ceiling for all colours keeps blown highlights white. Noise below black stays, to average to zero.
+    return np.minimum(mosaic, 1, out=mosaic)
+
+
+def _srgb_from_camera(path: Path, raw: Any) -> np.ndarray:
+    """As LibRaw chooses: a DNG's own matrix, and for other files the one measured for the camera."""
+    embedded, camera_from_xyz = raw.color_matrix[:, :3], raw.rgb_xyz_matrix[:3]
+    if embedded.any() and (path.suffix.lower() == ".dng" or not camera_from_xyz.any()):
+        return embedded
+    if not camera_from_xyz.any():
+        raise InputError(f"the colours of the camera behind {path} are unknown; convert the file to DNG")
+    camera_from_srgb = camera_from_xyz @ _XYZ_FROM_SRGB
+    # Rows that sum to one map white to white, since the mosaic is already balanced.
+    return np.linalg.inv(camera_from_srgb / camera_from_srgb.sum(axis=1, keepdims=True))

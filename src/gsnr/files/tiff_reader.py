@@ -1,0 +1,131 @@
+"""Reads TIFF files: every axis other than height, width and channels becomes pages."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gsnr.errors import InputError
+from gsnr.files.failures import damaged
+from gsnr.files.limits import check_size
+from gsnr.files.picture import ORIENTATION_TAG, Hyperstack, Picture
+from gsnr.files.pillow import cmyk_to_rgb
+
+_PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
+_LOST_DATA = re.compile("corrupt|missing|failed to (read|reshape)|invalid .*offset|incorrect", re.IGNORECASE)
+
+
+def read_tiff(path: Path) -> Picture:
+    import tifffile
+
+    with _watching_for_damage(path) as check_intact, tifffile.TiffFile(path) as file:
+        len(file.pages)  # walks the chain of pages, which is where a cut shows
+        check_intact()
+        parts = _full_size_series(path, file)
+        first, page = parts[0], parts[0].keyframe
+        height, width = page.imagelength, page.imagewidth
+        check_size(path, height, width, sum(prod(part.shape) for part in parts) // max(1, height * width))
+        check_intact()
+        stacks = [_as_pages(part.asarray(), part.axes) for part in parts]
+        check_intact()
+        samples = stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
+        alpha_kind = page.extrasamples[-1] if page.extrasamples and "C" not in first.axes else 0
+        has_alpha = alpha_kind in (_PREMULTIPLIED, _STRAIGHT)
+        picture = Picture.from_samples(
+            _shown(path, samples, page, has_alpha),
+            has_alpha=has_alpha,
+            icc_profile=None if page.photometric == tifffile.PHOTOMETRIC.SEPARATED else page.iccprofile,
+            orientation=page.tags.valueof(ORIENTATION_TAG, 1),
+            hyperstack=_hyperstack(first) if len(parts) == 1 else None,
+        )
+    if alpha_kind == _PREMULTIPLIED and picture.alpha is not None:
+        np.divide(picture.pixels, picture.alpha, out=picture.pixels, where=picture.alpha > 0)
+    return picture
+
+
+@contextmanager
+def _watching_for_damage(path: Path) -> Iterator[Callable[[], None]]:
+    """tifffile logs lost pages and carries on with fewer, or with zeros. Yields a check that raises."""
+    complaints: list[str] = []
+    thread = threading.get_ident()
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.thread == thread and _LOST_DATA.search(record.getMessage()):
+            complaints.append(re.sub("<[^>]*>", "", record.getMessage()))
+        return record.thread != thread
+
+    def check_intact() -> None:
+        if complaints:
+            raise damaged(path, complaints[0])
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(collect)
+    try:
+        yield check_intact
+    finally:
+        logger.removeFilter(collect)
+
+
+def _full_size_series(path: Path, file: Any) -> list[Any]:
+    """Everything but thumbnails and the lower levels of a pyramid."""
+    levels = [level for series in file.series for level in series.levels]
+    parts = [level for level in levels if not level.keyframe.is_reduced] or levels[:1]
+    if len({(part.keyframe.shape, part.dtype, part.keyframe.photometric) for part in parts}) > 1:
+        raise InputError(f"the pages of {path} differ in size or type; save each kind as a file of its own")
+    return parts
+
+
+def _as_pages(array: np.ndarray, axes: str) -> np.ndarray:
+    inner = [axes.index(axis) for axis in "YXCS" if axis in axes]
+    array = np.moveaxis(array, inner, range(-len(inner), 0))
+    height, width, *channels = array.shape[-len(inner) :]
+    return array.reshape(-1, height, width, prod(channels))
+
+
+def _hyperstack(series: Any) -> Hyperstack | None:
+    outer = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YXCS"}
+    if series.kind not in ("imagej", "ome") or not set(outer) <= set("TZ"):
+        return None
+    return Hyperstack(series.kind, "".join(outer), tuple(outer.values()), rgb="C" not in series.axes)
+
+
+def _shown(path: Path, samples: np.ndarray, page: Any, has_alpha: bool) -> np.ndarray:
+    """Grey, RGB or plain channels that span their type, whatever the file's colour model."""
+    model = getattr(page.photometric, "name", str(page.photometric))
+    if model == "PALETTE" and not (page.parent.is_imagej or page.parent.is_ome):
+        return _looked_up(samples, page.colormap)
+    if model == "SEPARATED" and samples.dtype == np.uint8 and samples.shape[-1] == 4:
+        from PIL import Image
+
+        size = (page.imagewidth, page.imagelength)
+        inks = (Image.frombytes("CMYK", size, sheet.tobytes()) for sheet in samples)
+        return np.stack([cmyk_to_rgb(ink, page.iccprofile) for ink in inks])
+    # A microscope's palette only tints the display: the indices are the measured intensities.
+    plain = model in ("MINISBLACK", "MINISWHITE", "RGB", "CFA", "PALETTE")
+    if not plain and not (model == "YCBCR" and "JPEG" in page.compression.name):
+        raise InputError(f"{path} uses the {samples.dtype} {model} colour model; convert it to RGB or grey")
+    if samples.dtype.kind == "u" and page.bitspersample in range(2, 8 * samples.itemsize):
+        gain = np.iinfo(samples.dtype).max / (2**page.bitspersample - 1)
+        samples = np.rint(samples * np.float32(gain)).astype(samples.dtype)
+    if model == "MINISWHITE":
+        grey = samples[..., :-1] if has_alpha else samples
+        grey[...] = 1 - grey if samples.dtype.kind == "f" else ~grey
+    return samples
+
+
+def _looked_up(samples: np.ndarray, colormap: np.ndarray) -> np.ndarray:
+    # Most palettes are 8-bit colours widened by 256 or 257, and some writers do not widen at all.
+    if colormap.max() < 256:
+        colormap = colormap.astype(np.uint8)
+    elif ((colormap % 256 == 0) | (colormap % 257 == 0)).all():
+        colormap = (colormap >> 8).astype(np.uint8)
+    if (colormap == colormap[0]).all():
+        colormap = colormap[:1]
+    colours = colormap.T.take(samples[..., 0], axis=0)
+    return np.concatenate([colours, samples[..., 1:]], axis=-1) if samples.shape[-1] > 1 else colours
