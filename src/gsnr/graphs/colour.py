@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
-from gsnr.graphs.grid import Plate
+from gsnr.graphs.grid import PLATE_POWERS, Plate
 from gsnr.linalg.transforms import Transform
 
 
@@ -20,9 +20,9 @@ class Colour(Graph):
 
     a: float = 0.1
     border: str = "mirror"
+    powers: tuple[float, ...] = PLATE_POWERS
     name = "colour"
     planar = False
-    bound = Plate.bound
 
     def __post_init__(self) -> None:
         if not 0 < self.a <= 1:
@@ -30,7 +30,11 @@ class Colour(Graph):
 
     @property
     def spatial(self) -> Plate:
-        return Plate(self.border)
+        return Plate(self.border, self.powers)
+
+    @property
+    def bound(self) -> float:  # type: ignore[override]
+        return self.spatial.bound
 
     @property
     def coupling(self) -> Tensor:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """Graphs that join each pixel to its neighbours."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from gsnr.errors import InputError, check_choice
 from gsnr.graphs.base import Graph
 from gsnr.linalg.transforms import Transform
 
+PLATE_POWERS = (0.3, 1.0)
 _PADDING = {"mirror": "replicate", "periodic": "circular", "free": "constant"}
 
 
@@ -68,21 +70,31 @@ class Grid(Graph):
 
 @dataclass(frozen=True)
 class Plate(Graph):
-    """L² + 0.3 L for the 4-neighbour grid: a thin plate under tension, close to the spectrum of photographs."""
+    """Σ powers[k] L^(k+1) for the 4-neighbour grid L.
+
+    The default, 0.3 L + L², is a thin plate under tension, and close to the spectrum of photographs.
+    """
 
     border: str = "mirror"
+    powers: tuple[float, ...] = PLATE_POWERS
     name = "plate"
-    tension = 0.3
-    bound = 8 * (8 + tension)
+
+    def _polynomial(self, grid: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        total = x if self.powers[-1] == 1 else self.powers[-1] * x
+        for power in self.powers[-2::-1]:
+            total = grid(total).add_(x, alpha=power)
+        return grid(total)
+
+    @property
+    def bound(self) -> float:  # type: ignore[override]
+        return sum(power * 8.0 ** (k + 1) for k, power in enumerate(self.powers))
 
     def __call__(self, x: Tensor) -> Tensor:
-        grid = Grid(4, self.border)
-        slope = grid(x)
-        return grid(slope).add_(slope, alpha=self.tension)
+        return self._polynomial(Grid(4, self.border), x)
 
     def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
         grid = Grid(4, self.border).symbol(transform, height, width)
-        return None if grid is None else grid * (grid + self.tension)
+        return None if grid is None else self._polynomial(grid.mul, torch.ones_like(grid))
 
 
 @dataclass(frozen=True)

@@ -27,17 +27,28 @@ def _jackson(count: int) -> Tensor:
     return ((count + 1 - k) * (k * angle).cos() + (k * angle).sin() / math.tan(angle)) / (count + 1)
 
 
+def _primitives(bound: float, count: int, cut: float, cells: int) -> tuple[Tensor, Tensor]:
+    """Angles that cut [0, cut] into cells, and each damped term's integral over each cell."""
+    edges = torch.linspace(
+        math.acos(min(max(2 * cut / bound - 1, -1), 1)), math.pi, cells + 1, dtype=torch.float64
+    )
+    k = torch.arange(count, dtype=torch.float64)[:, None]
+    return edges, _jackson(count)[:, None] * torch.where(
+        k > 0, 2 * (k * edges).sin() / k, edges
+    ).diff() / math.pi
+
+
+def step(bound: float, count: int, cut: float) -> Tensor:
+    """The damped series of the function that is one up to `cut`, and zero above it."""
+    return _primitives(bound, count, cut, 1)[1][:, 0]
+
+
 def coefficients(
     function: Callable[[Tensor], Tensor], bound: float, count: int, cut: float = math.inf
 ) -> Tensor:
     """The damped series of `function` up to `cut`, and of zero above it."""
-    # Each cell is integrated exactly, so that the series moves smoothly with the cut.
-    first = math.acos(min(max(2 * cut / bound - 1, -1), 1))
-    edges = torch.linspace(first, math.pi, _NODES_PER_TERM * count + 1, dtype=torch.float64)
-    values = function(bound * (((edges[1:] + edges[:-1]) / 2).cos() + 1) / 2)
-    k = torch.arange(count, dtype=torch.float64)[:, None]
-    integrals = torch.where(k > 0, 2 * (k * edges).sin() / k, edges).diff()
-    return _jackson(count) * (integrals @ values) / math.pi
+    edges, integrals = _primitives(bound, count, cut, _NODES_PER_TERM * count)
+    return integrals @ function(bound * (((edges[1:] + edges[:-1]) / 2).cos() + 1) / 2)
 
 
 def evaluate(apply: LinearMap, bound: float, series: Tensor, x: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.cg import EXACT, Effort, cg
 from gsnr.linalg.lanczos import largest_eigenvalue
 
+WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
 MAX_VALUES = 1_000_000_000  # channels x height x width of one picture: 333 megapixels in colour
 
 
@@ -155,6 +156,21 @@ class Operator(ABC):
         """‖H‖, the largest singular value."""
         start = self.random_pictures(1, torch.Generator().manual_seed(0))
         return math.sqrt(max(largest_eigenvalue(lambda x: self.backward(self.forward(x)), start), 0))
+
+    @property
+    def gain(self) -> float:
+        """How much larger a measurement is than a pixel, to compare noise on the one with the other."""
+        return self.norm
+
+    @property
+    def amplifies(self) -> bool:
+        """Whether H may have weak directions, so that fitting y exactly would blow up its noise."""
+        return not (self.direct and self.exact_null)
+
+    @property
+    def leak(self) -> float:
+        """The most that H sees of a unit vector in its null space."""
+        return 0.0
 
     @property
     def nullity(self) -> int | None:

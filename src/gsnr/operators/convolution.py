@@ -16,7 +16,7 @@ from gsnr.linalg.borders import mirrored_index
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.linalg.transforms import COSINE, HARTLEY, circular_filter, dct, fast_length, idct
 from gsnr.operators import kernels
-from gsnr.operators.base import Operator, Scene, picture_shape
+from gsnr.operators.base import WELL_CONDITIONED, Operator, Scene, picture_shape
 from gsnr.operators.framed import framed
 
 BORDERS = ("unknown", "mirror", "periodic")
@@ -103,7 +103,15 @@ class Convolution(Operator):
         return self._row_power.value.max().sqrt().item() if self.direct else super().norm
 
     @property
-    def _floor(self) -> float:
+    def gain(self) -> float:
+        return 1.0
+
+    @property
+    def amplifies(self) -> bool:
+        return super().amplifies or self._row_power.value.min().sqrt().item() < WELL_CONDITIONED * self.norm
+
+    @property
+    def leak(self) -> float:
         threshold = DEFAULT_THRESHOLD if self.threshold is None else self.threshold
         return self.norm * max(0 if self.exact_null else threshold, RANK_TOLERANCE)
 
@@ -111,7 +119,7 @@ class Convolution(Operator):
         """(HHᵀ + damping I)⁺ y, for a direct operator."""
         gain = 1 / (self._row_power.like(y) + damping)
         if not damping:
-            gain = torch.where((self._row_power.value > self._floor**2).to(y.device), gain, 0)
+            gain = torch.where((self._row_power.value > self.leak**2).to(y.device), gain, 0)
         return idct(dct(y) * gain) if self._cosine else circular_filter(y, gain)
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
@@ -126,9 +134,9 @@ class Convolution(Operator):
     @property
     def blocks(self) -> Blocks | None:
         if self._cosine:
-            return Blocks(COSINE, *self._groups, self._floor)
+            return Blocks(COSINE, *self._groups, self.leak)
         if self.direct and self.scale == 1:
-            return Blocks.diagonal(HARTLEY, self._row_power.value.sqrt(), self._floor)
+            return Blocks.diagonal(HARTLEY, self._row_power.value.sqrt(), self.leak)
         return None
 
     @property

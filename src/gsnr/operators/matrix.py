@@ -17,7 +17,7 @@ from gsnr.linalg.arrays import Constant, to_tensor
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.linalg.sparse import SparseMap
 from gsnr.linalg.ties import scatter
-from gsnr.operators.base import Operator, picture_shape
+from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape
 
 PIXEL_ORDERS = ("row", "column")
 _SVD_OPERATIONS = 3e10  # about five seconds on two cores; a larger matrix is inverted by iterating
@@ -133,6 +133,10 @@ class Matrix(Operator):
     @cached_property
     def norm(self) -> float:
         return self._entries.factors[1].value[0].item() if self.direct else super().norm
+
+    @property
+    def amplifies(self) -> bool:
+        return not self.direct or self._entries.factors[1].value[-1].item() < WELL_CONDITIONED * self.norm
 
     @property
     def nullity(self) -> int | None:

@@ -1,5 +1,6 @@
 """The training-free predictor: the mean of a Gaussian field, given the measurements."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from gsnr.graphs.base import Graph
 from gsnr.graphs.colour import Colour
-from gsnr.graphs.grid import Plate
+from gsnr.graphs.grid import PLATE_POWERS, Plate
 from gsnr.linalg.arrays import Constant, LinearMap, mix_channels
 from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.cg import Effort, cg
@@ -17,6 +18,13 @@ from gsnr.operators.base import Operator
 START = Effort(0.01, 40)  # enough for a picture that a solver goes on from
 _RIDGE = 1e-9  # of the graph's bound; makes the precision invertible at zero frequency
 _LEAST_ITERATED_WEIGHT = 1e-5  # of ‖H‖²; a smaller one is lost in the round-off of float32
+
+
+def field_graph(operator: Operator, a: float = 0.1, powers: Sequence[float] = PLATE_POWERS) -> Graph:
+    """The precision of the field: a plate, with the channels coupled if there are three."""
+    if operator.channels == 3:
+        return Colour(a, operator.border, tuple(powers))
+    return Plate(operator.border, tuple(powers))
 
 
 def field_weight(graph: Graph, noise: float, contrast: float) -> float:
@@ -85,7 +93,7 @@ class FieldMean:
         symbol = Plate("periodic").symbol(HARTLEY, *operator.shape[-2:])
         assert symbol is not None
         # Where outputs are missing only the graph holds the picture, so its share must not get too small.
-        floor = weights.clamp_min(1e-3 * operator.norm**2) * self._graph.bound / Plate.bound
+        floor = weights.clamp_min(1e-3 * operator.norm**2) * self._graph.bound / Plate().bound
         response = 1 / (power.to(weights) + floor * symbol.to(weights))
         return lambda x: circular_filter(x, response)
 

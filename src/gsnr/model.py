@@ -1,0 +1,135 @@
+"""A trained model, and the one safetensors file that holds it."""
+
+import json
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from gsnr.errors import GsnrError, InputError
+from gsnr.files import atomic_output
+from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
+from gsnr.operators.base import Operator
+
+FORMAT_VERSION = 1
+_SAME_NUMBERS = 1e-3  # of the largest; a kernel saved as text and read again is the same kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`kind` is "predictor", "denoiser", "ar" (a denoiser trained inside a solver) or a baseline's name.
+
+    `operator` holds the settings of the instrument that it was trained for, or None if it serves any.
+    `graph`, `training` and `validation` are JSON, described in the manual's page on training.
+    """
+
+    kind: str
+    network: nn.Module | None
+    operator: dict[str, Any] | None = None
+    graph: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    validation: dict[str, Any] = field(default_factory=dict)
+
+    def difference(self, operator: Operator) -> str | None:
+        """The first way in which `operator` is not the one that this model was trained for."""
+        channels = self.training.get("channels")
+        if channels not in (None, operator.channels):
+            return f"pictures with {channels} channels, but these have {operator.channels}"
+        trained, given = self.operator or {}, operator.settings() if self.operator else {}
+        for key in dict.fromkeys([*trained, *given]):
+            if not _same(trained.get(key), given.get(key)):
+                if np.size(trained.get(key)) > 3 and np.size(given.get(key)) > 3:
+                    return f"another {key}"
+                return (
+                    f"{key} {_brief(trained.get(key))}, but this operator has {key} {_brief(given.get(key))}"
+                )
+        return None
+
+    def check(self, operator: Operator) -> None:
+        if difference := self.difference(operator):
+            raise InputError(
+                f"the model was trained for {difference}; train one for this operator, or leave it out"
+            )
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False, half: bool = False) -> None:
+        """`half` stores the weights in float16, which loses nothing that bfloat16 arithmetic would use."""
+        header = {"format": FORMAT_VERSION, "network": self.network and describe(self.network)}
+        header |= {key: getattr(self, key) for key in ("kind", "operator", "graph", "training", "validation")}
+        tensors = {
+            name: value.to("cpu", torch.float16 if half and value.is_floating_point() else None)
+            .contiguous()
+            .clone()
+            for name, value in (self.network.state_dict() if self.network else {}).items()
+        }
+        with atomic_output(Path(path), overwrite=overwrite) as scratch:
+            scratch.write_bytes(safetensors.torch.save(tensors, {"gsnr": json.dumps(header)}))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], module: nn.Module | None = None) -> "Model":
+        """Read a model. One trained with a user's own network needs an instance of it as `module`."""
+        try:
+            with safe_open(path, "pt") as file:
+                header = json.loads((file.metadata() or {})["gsnr"])
+                if header["format"] > FORMAT_VERSION:
+                    raise InputError(
+                        f"{path} has model format {header['format']}, from a newer gsnr; upgrade gsnr"
+                    )
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+            network = header["network"] and _build(header["network"], tensors, module)
+            return cls(
+                header["kind"],
+                network,
+                *(header[key] for key in ("operator", "graph", "training", "validation")),
+            )
+        except GsnrError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot read the model {path}; check that the file exists") from error
+        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{path} is cut off, or is not a gsnr model; make it again with gsnr train"
+            ) from error
+
+
+def _same(a: Any, b: Any) -> bool:
+    if (
+        isinstance(a, list)
+        and isinstance(b, list)
+        and np.shape(a) == np.shape(b)
+        and np.asarray(a).dtype == float
+    ):
+        return np.allclose(a, b, rtol=0, atol=_SAME_NUMBERS * np.abs(a).max())
+    return bool(a == b)
+
+
+def _brief(value: Any) -> str:
+    return "none" if value is None else "from a file" if np.size(value) > 3 else str(value)
+
+
+def _build(description: dict[str, Any], tensors: dict[str, Tensor], module: nn.Module | None) -> nn.Module:
+    settings = dict(description)
+    name = settings.pop("name")
+    if name == "custom":
+        if module is None:
+            raise InputError(
+                f"this model is a {settings['class']}; pass one as gsnr.Model.load(path, module)"
+            )
+        network: nn.Module = Custom(module)
+        network.load_state_dict(tensors)
+        return network.eval()
+    # Every layer has a tensor, and the meta device allocates none, so a small file cannot ask for a huge network.
+    if max(np.sum(settings.get("blocks", 0)), settings.get("depth", 0)) > len(tensors):
+        raise ValueError("more layers than tensors")
+    with torch.device("meta"):
+        network = ARCHITECTURES[name](**settings)
+    tensors = {name: value.float() if value.is_floating_point() else value for name, value in tensors.items()}
+    network.load_state_dict(tensors, assign=True)
+    for part in network.modules():
+        part.training = False  # not eval(), which would compute again the norms that the file holds
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""Null modes: the eigenvectors of T = Pn L Pn inside the null space, smoothest first."""

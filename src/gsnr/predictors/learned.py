@@ -1,0 +1,33 @@
+"""A network's correction to the Gaussian-field mean, and how far each mode of it can be trusted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gsnr.denoisers.wrappers import Equivariant, OnAnyPicture, Tiled
+from gsnr.modes.base import Weighting
+from gsnr.operators.base import Operator
+from gsnr.operators.bayer import Bayer
+
+
+def corrected(
+    network: nn.Module, mean: Tensor, noise: float, operator: Operator, symmetries: Sequence[int]
+) -> Tensor:
+    """The prediction, averaged over the rotations and flips that leave the operator as it is."""
+    predict = OnAnyPicture(Equivariant(Tiled(network.to(mean.device), network.period), symmetries))  # type: ignore[arg-type]
+    if isinstance(operator, Bayer):
+        # Only a mosaic with odd sides keeps its layout when flipped. The row and column left out are margin.
+        return functional.pad(predict(mean[..., :-1, :-1], noise), (0, 1, 0, 1), mode="replicate")
+    return predict(mean, noise)
+
+
+def inverse_variance(eigenvalues: Sequence[float], variances: Sequence[float], scale: float) -> Weighting:
+    """scale / (the predictor's error variance at each graph frequency), from a validated curve."""
+
+    def weighting(mu: Tensor) -> Tensor:
+        return scale * torch.from_numpy(np.exp(-np.interp(mu.numpy(), eigenvalues, np.log(variances))))
+
+    return weighting

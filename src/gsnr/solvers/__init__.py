@@ -1,0 +1,1 @@
+"""Solvers: generators of iterates for a `Problem`, and the one driver that runs them."""
