@@ -1,0 +1,52 @@
+"""The `gsnr` command. Each subcommand is the function of its name in the file of its name."""
+
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from gsnr import __version__
+from gsnr.cli.console import complain
+from gsnr.errors import GsnrError
+
+_COMMANDS = {
+    "demo": "Restore a sample picture, and save a before/after figure.",
+    "restore": "Restore a picture, or a folder of them, from its measurements.",
+    "simulate": "Turn true pictures into measurements.",
+    "train": "Train a predictor or a denoiser on your own pictures.",
+    "evaluate": "Score restorations of true pictures, beside other methods.",
+    "analyze": "Report what an instrument cannot see, and how well that is predicted.",
+    "experiments": "Run the papers' experiments.",
+}
+_INTERRUPTED = 130  # what shells report for Ctrl-C
+
+app = App(
+    name="gsnr",
+    help="Restore pictures from incomplete measurements.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_int_as_exit_code_else_zero",
+)
+for _position, (_name, _summary) in enumerate(_COMMANDS.items()):
+    # Named, not imported, so that a run loads only its own command.
+    app.command(f"gsnr.cli.{_name}:{_name}", name=_name, help=_summary, sort_key=_position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. A user's mistake is one line on stderr."""
+    try:
+        return app(arguments)
+    except CycloptsError as error:
+        complain(f"{' '.join(str(error).split())} See --help.")
+        return 2
+    except (GsnrError, OSError) as error:
+        complain(str(error))
+    except MemoryError:
+        complain("out of memory; close other programs, or crop the picture")
+    except KeyboardInterrupt:
+        complain("interrupted; finished results are kept")
+        return _INTERRUPTED
+    return 1

@@ -1,0 +1,40 @@
+"""The PICTURES argument of the commands that start from true pictures."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gsnr.cli.console import say
+from gsnr.errors import InputError
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    import numpy as np
+
+
+def files_in(folder: Path, suffixes: "Collection[str]") -> list[Path]:
+    """A folder's inputs, after listing what else is there."""
+    from gsnr.files import list_inputs
+
+    files, strays = list_inputs(folder, suffixes)
+    if not files:
+        raise InputError(f"{folder} holds no file ending in {', '.join(sorted(suffixes))}; check the path")
+    for stray in strays:
+        say(f"skipped {stray}: {'a folder' if stray.is_dir() else 'not an input'}")
+    return files
+
+
+def read_pictures(source: Path) -> "dict[str, np.ndarray]":
+    """The (C, H, W) pictures of a file or a folder, by file name. Page 2 of a stack is `name[2]`."""
+    import numpy as np
+
+    from gsnr.files import PICTURE_SUFFIXES, read_picture
+
+    pictures = {}
+    for path in files_in(source, PICTURE_SUFFIXES) if source.is_dir() else [source]:
+        pages = read_picture(path).pixels
+        if not np.isfinite(pages).all():
+            raise InputError(f"{path} holds NaN or infinity; replace those values")
+        for number, page in enumerate(pages, 1):
+            pictures[path.name if len(pages) == 1 else f"{path.name}[{number}]"] = page
+    return pictures
