@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from gsnr.training.patches import Patches
@@ -48,16 +49,38 @@ def dead_leaves(palette: Tensor, rng: np.random.Generator, side: int = 192) -> T
     return as_tensor(canvas, 1 / 3)
 
 
+def woven(picture: Tensor, rng: np.random.Generator, side: int = 160) -> Tensor:
+    """Part of a photograph under fine curved stripes: the cloth, fences and fur that few of them show."""
+    picture = picture[:, :side, :side].float()
+
+    def smooth(width: float) -> np.ndarray:
+        field = gaussian_filter(rng.normal(size=picture.shape[1:]), width)
+        return field / field.std()
+
+    down, across = np.mgrid[: picture.shape[1], : picture.shape[2]]
+    for _ in range(rng.integers(1, 3)):
+        angle, period = rng.uniform(0, np.pi), np.exp(rng.uniform(np.log(2.6), np.log(12)))
+        position = down * np.cos(angle) + across * np.sin(angle) + rng.uniform(0, 8) * smooth(18)
+        depth = rng.uniform(0.15, 0.7) * np.clip(3 * smooth(25) + 1.5, 0, 1) * (1 + 0.2 * smooth(3))
+        picture = picture * torch.from_numpy(1 + depth * np.sin(2 * np.pi * position / period))
+    return picture.clamp(0, 1).half()
+
+
 class Photographs:
     """Colour patches, with channels shuffled and saturation raised so that vivid scenes are familiar."""
 
-    def __init__(self, data: Path, reductions: tuple[float, ...] = (1.0, 0.7), synthetic: int = 150) -> None:
+    def __init__(
+        self, data: Path, reductions: tuple[float, ...] = (1.0, 0.7), leaves: int = 150, weaves: int = 0
+    ) -> None:
         natural = [Image.open(file) for file in split(data / "natural")[0]]
         pictures = [as_tensor(picture, reduction) for picture in natural for reduction in reductions]
         # The lossless pictures are few and small, and the only ones free of JPEG's smoothed colour.
         pictures += 2 * [as_tensor(Image.open(file)) for file in split(data / "lossless")[0]]
         rng = np.random.default_rng(0)
-        pictures += [dead_leaves(pictures[rng.integers(len(pictures))], rng) for _ in range(synthetic)]
+        pictures += [dead_leaves(pictures[rng.integers(len(pictures))], rng) for _ in range(leaves)]
+        pictures += [
+            woven(pictures[rng.integers(len(natural) * len(reductions))], rng) for _ in range(weaves)
+        ]
         self._patches = Patches(pictures)
 
     def draw(self, count: int, side: int, generator: torch.Generator, vivid: float = 0.25) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gsnr.denoisers.classic import TV, Wavelet
 from gsnr.denoisers.external import EXTERNAL, external_denoiser
-from gsnr.denoisers.wrappers import Denoiser, Equivariant, OnAnyPicture, Scaled, Tiled, Turning
+from gsnr.denoisers.wrappers import Denoiser, Equivariant, OnAnyPicture, Scaled, Tiled
 from gsnr.errors import InputError, check_choice
 from gsnr.estimates import Levels
 from gsnr.linalg.cg import QUICK
@@ -23,6 +23,7 @@ from gsnr.settings import DENOISERS, GENERATIVE_SOLVERS, Settings
 from gsnr.shipped import shipped_model, shipped_predictor
 from gsnr.solvers import pnp, schedules
 from gsnr.solvers.driver import Solver
+from gsnr.solvers.unrolled import Unrolled
 from gsnr.terms import Terms
 
 T = TypeVar("T")
@@ -158,9 +159,11 @@ class Planner:
             schedule = schedules.learned(*given, name)
         schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
         denoiser, choices["denoiser"] = self._denoiser(device)
-        if self.denoiser_model() is not None:
-            denoiser = Turning(denoiser, schedule.strengths)
         choices["solver"] = f"{name}, {schedule.steps} steps, last σ {schedule.last * levels.unit:.3g}"
+        network = (trained := self.denoiser_model()) and trained.network
+        if settings.solver == "auto" and getattr(network, "remembers", False) and settings.step is None:
+            symmetries = range(8) if settings.equivariant else (0,)
+            return Unrolled(network, schedule.strengths, schedule.pull, symmetries), schedule.variance, False
         if name in ("admm", "hqs"):
             if settings.step is not None:
                 raise InputError(

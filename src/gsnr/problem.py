@@ -80,6 +80,12 @@ class Problem:
         residual = (v - x) / step - self.grad(x)
         return x + cg(lambda d: self.hessian(d) + d / step, residual, self.effort, self._preconditioner(step))
 
+    def fitted(self, x: Tensor) -> Tensor:
+        """x moved to agree with y, so that what was measured without noise comes back as it was."""
+        operator = self.operator
+        damping = 1e-3 * operator.norm**2 if operator.amplifies else 0.0
+        return x + operator.inverse(self.y - operator.forward(x), damping, self.effort)
+
     def _overlap(self, step: float) -> float:
         """The relative error of taking the term's prox and the data's in turn."""
         return step * self.operator.twin.leak**2 if self.term is None or self.term.null_only else math.inf

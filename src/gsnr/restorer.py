@@ -12,7 +12,6 @@ from gsnr.devices import pick_device
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.estimates import Levels, estimate_levels
 from gsnr.linalg.arrays import like
-from gsnr.linalg.cg import QUICK
 from gsnr.linalg.memory import require_memory
 from gsnr.linalg.tiles import in_tiles, spans
 from gsnr.operators.base import Operator
@@ -178,10 +177,7 @@ class Restorer:
         """The picture in the data's units and precision, and its RMS misfit in the solver's units."""
         operator, levels = setup.problem.operator, setup.levels
         x, y = x.to(torch.promote_types(x.dtype, y.real.dtype)), y / levels.unit
-        if not levels.noise:
-            # The last word goes to the data, so that what was measured without noise comes back as it was.
-            damping = 1e-3 * operator.norm**2 if operator.amplifies else 0.0
-            x = x + operator.inverse(y - operator.forward(x), damping, QUICK)
+        x = x if levels.noise else replace(setup.problem, y=y).fitted(x)
         measured = 1.0 if operator.observed is None else operator.observed.value.float().mean().item()
         misfit = torch.linalg.vector_norm(operator.forward(x.detach()) - y).item() / math.sqrt(
             measured * y.numel()

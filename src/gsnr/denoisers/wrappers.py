@@ -13,14 +13,18 @@ Denoiser = Callable[[Tensor, float], Tensor]
 
 # (transpose, axes to flip), ordered so that the first 2 and the first 4 are groups of their own
 SYMMETRIES = [(turn, flips) for flips in ((), (-2, -1), (-1,), (-2,)) for turn in (False, True)]
-_TILE, _MARGIN = 512, 32
+NETWORK_TILE, NETWORK_MARGIN = 768, 32
 
 
-def through_symmetry(denoiser: Denoiser, index: int, x: Tensor, sigma: float) -> Tensor:
-    """Rotate or mirror, denoise, and turn back."""
-    turn, flips = SYMMETRIES[index % len(SYMMETRIES)]
+def turned(x: Tensor, symmetry: int) -> Tensor:
+    transpose, flips = SYMMETRIES[symmetry]
     x = x.flip(flips) if flips else x
-    x = denoiser(x.mT, sigma).mT if turn else denoiser(x, sigma)
+    return x.mT if transpose else x
+
+
+def turned_back(x: Tensor, symmetry: int) -> Tensor:
+    transpose, flips = SYMMETRIES[symmetry]
+    x = x.mT if transpose else x
     return x.flip(flips) if flips else x
 
 
@@ -32,19 +36,8 @@ class Equivariant:
     symmetries: Sequence[int] = range(len(SYMMETRIES))
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        results = (through_symmetry(self.denoiser, index, x, sigma) for index in self.symmetries)
+        results = (turned_back(self.denoiser(turned(x, index), sigma), index) for index in self.symmetries)
         return sum(results, torch.zeros_like(x)) / len(self.symmetries)
-
-
-@dataclass(frozen=True)
-class Turning:
-    """The next rotation or flip at each of a falling schedule's `strengths`: some of the mean's gain, for free."""
-
-    denoiser: Denoiser
-    strengths: Sequence[float]
-
-    def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        return through_symmetry(self.denoiser, sum(earlier > sigma for earlier in self.strengths), x, sigma)
 
 
 @dataclass(frozen=True)
@@ -73,7 +66,7 @@ class Tiled:
         def run(rows: slice, columns: slice) -> Tensor:
             return self.network(x[..., rows, columns], sigma)
 
-        return in_tiles(run, x.shape[-2:], _TILE, _MARGIN, self.period)
+        return in_tiles(run, x.shape[-2:], NETWORK_TILE, NETWORK_MARGIN, self.period)
 
 
 @dataclass(frozen=True)

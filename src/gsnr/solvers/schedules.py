@@ -47,7 +47,7 @@ def learned(operator: Operator, noise: float, contrast: float, solver: str = "ad
         return Schedule(max(0.3 * contrast, last), last, _GRADIENT_STEPS[solver], 1.0, variance)
     relative *= operator.norm / operator.gain
     last = math.sqrt(relative**2 + (0.1 * relative if operator.amplifies else 0.01))
-    first, steps = (0.5, 12) if solver == "admm" else (0.8, 24)
+    first, steps = (0.5, 10) if solver == "admm" else (0.8, 24)
     return Schedule(max(first, 2 * last) * contrast, last * contrast, steps, 2.0, variance)
 
 

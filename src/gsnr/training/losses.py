@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gsnr.graphs.named import as_graph
+from gsnr.denoisers.wrappers import OnAnyPicture
+from gsnr.linalg.cg import QUICK
 from gsnr.measure import add_noise
-from gsnr.operators.base import Operator
-from gsnr.predictors.field import FieldMean, field_weight
+from gsnr.operators.base import Operator, Scene
+from gsnr.predictors.field import FieldMean, field_graph, field_weight
+from gsnr.problem import Problem
+from gsnr.solvers import schedules
+from gsnr.solvers.unrolled import Unrolled
 from gsnr.training.loop import Loss
 
 CONTRAST = 0.22  # the standard deviation of a typical photograph
@@ -17,17 +22,33 @@ CONTRAST = 0.22  # the standard deviation of a typical photograph
 
 @dataclass(frozen=True)
 class Batch:
-    """True pictures, and what an instrument measured of them."""
+    """True pictures, and what an instrument measured of them. `contrast` is that of the whole pictures."""
 
     truth: Tensor
     operator: Operator
     y: Tensor
     noise: float
+    contrast: float = CONTRAST
 
     @classmethod
-    def measured(cls, truth: Tensor, operator: Operator, noise: float, generator: torch.Generator) -> "Batch":
+    def measured(
+        cls,
+        truth: Tensor,
+        operator: Operator,
+        noise: float,
+        generator: torch.Generator,
+        contrast: float = CONTRAST,
+    ) -> "Batch":
         truth = operator.pictures(truth)[0]
-        return cls(truth, operator, add_noise(operator.forward(truth), operator, noise, generator), noise)
+        return cls(
+            truth, operator, add_noise(operator.forward(truth), operator, noise, generator), noise, contrast
+        )
+
+    def on_scene(self, **field: Any) -> tuple[Scene, Tensor, Tensor]:
+        """The scene, its measurements and their Gaussian-field mean, as a restoration would begin."""
+        scene = self.operator.scene()
+        y, graph = scene.extend(self.y), field_graph(scene.operator, **field)
+        return scene, y, FieldMean(scene.operator, graph, field_weight(graph, self.noise, self.contrast))(y)
 
 
 Source = Callable[[torch.Generator], Batch]
@@ -38,21 +59,49 @@ def picture_error(estimate: Tensor, truth: Tensor) -> Tensor:
     return ((estimate - truth).abs().square().flatten(1).mean(1) + 1e-7).sqrt().mean().log()
 
 
-def predictor_loss(network: nn.Module, source: Source, graph: object, contrast: float = CONTRAST) -> Loss:
+def predictor_loss(network: nn.Module, source: Source, field: dict[str, Any] | None = None) -> Loss:
     """The network corrects the Gaussian-field mean."""
 
     def loss(generator: torch.Generator) -> Tensor:
         batch = source(generator)
-        scene = batch.operator.scene()
-        field = as_graph(graph, scene.operator.shape, scene.operator.border)
-        mean = FieldMean(scene.operator, field, field_weight(field, batch.noise, contrast))(
-            scene.extend(batch.y)
-        )
+        scene, _, mean = batch.on_scene(**field or {})
         # Leave out the margin, but not so that a mosaic changes its phase.
         top, left = ((side.start or 0) % scene.operator.period for side in scene.frame)
-        mean = scene.crop(mean.roll((top, left), (-2, -1))) if top or left else scene.crop(mean)
-        estimate = network(mean, batch.noise / scene.operator.norm)
+        mean = scene.crop(mean.roll((top, left), (-2, -1)))
+        estimate = OnAnyPicture(network)(mean, batch.noise / scene.operator.norm)
         height, width = batch.truth.shape[-2:]
         return picture_error(estimate[..., top:, left:], batch.truth[..., : height - top, : width - left])
+
+    return loss
+
+
+def denoiser_loss(
+    network: nn.Module, draw: Callable[[torch.Generator], Tensor], low: float, high: float
+) -> Loss:
+    """The network removes white Gaussian noise with a standard deviation between `low` and `high`."""
+
+    def loss(generator: torch.Generator) -> Tensor:
+        clean = draw(generator)
+        sigma = (low * (high / low) ** torch.rand(len(clean), 1, 1, 1, generator=generator) ** 0.75).to(clean)
+        noisy = clean + sigma * torch.randn(clean.shape, generator=generator).to(clean)
+        error = (network(noisy, sigma) - clean).square().mean((1, 2, 3), keepdim=True)
+        return (error + 0.02 * sigma**2).log().mean() / 2  # the floor keeps flat patches from dominating
+
+    return loss
+
+
+def solver_loss(network: nn.Module, source: Source) -> Loss:
+    """The network is the denoiser of the default solver, unrolled, and so learns to remove its artifacts.
+
+    This is our reading of how the slides' AR operator is trained; its authors published no training code.
+    """
+
+    def loss(generator: torch.Generator) -> Tensor:
+        batch = source(generator)
+        scene, y, mean = batch.on_scene()
+        schedule = schedules.learned(scene.operator, batch.noise, batch.contrast)
+        problem = Problem(scene.operator, y, None, schedule.variance, QUICK)
+        *_, x = Unrolled(network, schedule.strengths, schedule.pull)(problem, mean)
+        return picture_error(scene.crop(x if batch.noise else problem.fitted(x)), batch.truth)
 
     return loss
