@@ -6,7 +6,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from gsnr import __version__
 from gsnr.cli.console import complain
-from gsnr.errors import GsnrError
+from gsnr.jobs.failures import explain
 
 _COMMANDS = {
     "demo": "Restore a sample picture, and save a before/after figure.",
@@ -42,11 +42,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         complain(f"{' '.join(str(error).split())} See --help.")
         return 2
-    except (GsnrError, OSError) as error:
-        complain(str(error))
-    except MemoryError:
-        complain("out of memory; close other programs, or crop the picture")
     except KeyboardInterrupt:
         complain("interrupted; finished results are kept")
         return _INTERRUPTED
-    return 1
+    except Exception as error:
+        if (line := explain(error)) is None:
+            raise
+        complain(line)
+        return 1

@@ -21,7 +21,7 @@ _OF_THE_DENOISER = ("denoiser", "strength", "step", "equivariant", "denoiser_sca
 def _whole(_: type, tokens: Sequence[Token]) -> int:
     """The parser's own conversion would round 2.5 without a word."""
     if not tokens[0].value.isdecimal():
-        raise InputError(f"{tokens[0].keyword} takes a whole number, not {tokens[0].value!r}")
+        raise InputError(f"give a whole number, not {tokens[0].value!r}.")
     return int(tokens[0].value)
 
 
@@ -149,5 +149,6 @@ def modes_from(text: str) -> int | float | str:
 InstrumentOptions = Annotated[Instrument, Parameter(name="*", group=Group("How it was measured", sort_key=1))]
 SolverOptions = Annotated[Solving, Parameter(name="*", group=Group("How to restore it", sort_key=2))]
 Output = Annotated[Path, Parameter(alias="-o")]
+Format = Literal["png", "tif", "tiff", "npy", "jpg", "jpeg", "webp", "bmp", "pgm", "ppm", "pnm"]
 NO_INSTRUMENT = Instrument()
 AUTOMATIC = Solving()

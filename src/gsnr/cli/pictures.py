@@ -1,5 +1,6 @@
 """The PICTURES argument of the commands that start from true pictures."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,20 +8,23 @@ from gsnr.cli.console import say
 from gsnr.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
     import numpy as np
 
 
-def files_in(folder: Path, suffixes: "Collection[str]") -> list[Path]:
-    """A folder's inputs, after listing what else is there."""
+def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object] = ()) -> list[Path]:
+    """A folder's inputs, after listing what else is there. `besides` holds the identities of non-inputs."""
     from gsnr.files import list_inputs
+    from gsnr.jobs.destinations import RECEIPTS, identity
 
-    files, strays = list_inputs(folder, suffixes)
+    candidates, strays = list_inputs(folder, suffixes)
+    files: list[Path] = []
+    for path in candidates:
+        (strays if identity(path) in besides else files).append(path)
     if not files:
         raise InputError(f"{folder} holds no file ending in {', '.join(sorted(suffixes))}; check the path")
     for stray in strays:
-        say(f"skipped {stray}: {'a folder' if stray.is_dir() else 'not an input'}")
+        if stray.name != RECEIPTS:
+            say(f"skipped {stray}: {'a folder' if stray.is_dir() else 'not an input'}")
     return files
 
 

@@ -1,6 +1,6 @@
 """Users' files in and out: pictures, camera RAW, kernels, masks and matrices. NumPy only."""
 
-from gsnr.files.arrays import read_array, read_matrix
+from gsnr.files.arrays import file_of, read_array, read_matrix
 from gsnr.files.atomic import CheckedFile, atomic_output, check_destination
 from gsnr.files.folders import list_inputs
 from gsnr.files.kernel import read_kernel
@@ -9,7 +9,7 @@ from gsnr.files.mask import read_mask
 from gsnr.files.picture import Picture
 from gsnr.files.raw import RAW_SUFFIXES, Raw, is_raw, read_raw
 from gsnr.files.reader import PICTURE_SUFFIXES, read_picture
-from gsnr.files.writer import WRITABLE_SUFFIXES, check_writable, write_picture
+from gsnr.files.writer import WRITABLE_SUFFIXES, check_writable, encode_picture, write_picture
 
 __all__ = [
     "MAX_PIXELS",
@@ -24,6 +24,8 @@ __all__ = [
     "check_destination",
     "check_size",
     "check_writable",
+    "encode_picture",
+    "file_of",
     "is_raw",
     "list_inputs",
     "read_array",

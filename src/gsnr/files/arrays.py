@@ -28,6 +28,12 @@ def is_drawing(path: str | Path) -> bool:
     return Path(path).suffix.lower() in PICTURE_SUFFIXES - {".npy"}
 
 
+def file_of(spec: str | Path) -> Path:
+    """The file that `spec` names, without any `:variable`."""
+    named = _VARIABLE.fullmatch(str(spec))
+    return Path(named[1] if named else spec)
+
+
 def read_array(path: str | Path) -> np.ndarray:
     """The numbers in a file, as floats or complex numbers. `file.mat:name` picks a variable.
 
@@ -51,8 +57,8 @@ def read_matrix(path: str | Path) -> "np.ndarray | csr_array":
 
 
 def _load(spec: str | Path) -> Any:
-    named = _VARIABLE.fullmatch(str(spec))
-    path, name = (Path(named[1]), named[2]) if named else (Path(spec), None)
+    path, named = file_of(spec), _VARIABLE.fullmatch(str(spec))
+    name = named[2] if named else None
     with reading(path):
         array = _decode(path, name)
         check_numeric(path, array)

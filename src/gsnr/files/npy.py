@@ -43,5 +43,9 @@ def read_npy_picture(path: Path) -> Picture:
 def write_npy_picture(path: Path, picture: Picture) -> None:
     array = np.moveaxis(picture.pixels, 1, -1)
     array = array.squeeze(tuple(axis for axis in (0, 3) if array.shape[axis] == 1))
+    write_npy(path, array)
+
+
+def write_npy(path: Path, array: np.ndarray) -> None:
     with CheckedFile(path) as file:
         np.save(file, np.ascontiguousarray(array), allow_pickle=False)

@@ -70,23 +70,27 @@ def check_writable(path: str | Path, picture: Picture, *, overwrite: bool = Fals
 
 def write_picture(path: str | Path, picture: Picture, *, overwrite: bool = False) -> None:
     """Write atomically, keeping the depth, alpha and profile of the file that the picture came from."""
-    path = Path(path)
-    check_writable(path, picture, overwrite=overwrite)
-    suffix = path.suffix.lower()
     with atomic_output(path, overwrite=overwrite) as temporary:
-        if suffix == ".npy":
-            write_npy_picture(temporary, picture)
-            return
-        narrow = _NARROW_FORMATS.get(suffix)
-        dtype = picture.dtype
-        if dtype.kind in "fc":
-            dtype = np.dtype(np.uint16) if narrow else np.finfo(dtype).dtype
-        picture = replace(
-            picture, pixels=_real(picture.pixels), alpha=picture.alpha if not narrow or narrow.alpha else None
-        )
-        if dtype.kind != "f" and not np.isfinite([picture.pixels.min(), picture.pixels.max()]).all():
-            raise InputError(f"{path} cannot hold NaN or infinity as integers; write .npy instead")
-        (narrow.write if narrow else write_tiff)(temporary, picture.to_samples(dtype), picture)
+        encode_picture(temporary, picture, Path(path))
+
+
+def encode_picture(temporary: Path, picture: Picture, path: Path) -> None:
+    """Fill the file that `atomic_output(path)` yields."""
+    check_writable(path, picture, overwrite=True)
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        write_npy_picture(temporary, picture)
+        return
+    narrow = _NARROW_FORMATS.get(suffix)
+    dtype = picture.dtype
+    if dtype.kind in "fc":
+        dtype = np.dtype(np.uint16) if narrow else np.finfo(dtype).dtype
+    picture = replace(
+        picture, pixels=_real(picture.pixels), alpha=picture.alpha if not narrow or narrow.alpha else None
+    )
+    if dtype.kind != "f" and not np.isfinite([picture.pixels.min(), picture.pixels.max()]).all():
+        raise InputError(f"{path} cannot hold NaN or infinity as integers; write .npy instead")
+    (narrow.write if narrow else write_tiff)(temporary, picture.to_samples(dtype), picture)
 
 
 def _real(pixels: np.ndarray) -> np.ndarray:

@@ -134,7 +134,10 @@ class Instrument:
     def fixed_size(self) -> tuple[int, int] | None:
         """The only height and width that it can measure, if --shape or a mask says so."""
         if self.shape is not None:
+            from gsnr.files import check_size
+
             height, width = map(int, re.findall(r"\d+", self.shape))
+            check_size("--shape", height, width)
             return height, width
         return self.arrays[self.kind].shape if self.kind in ("missing", "kspace") else None
 
@@ -182,9 +185,14 @@ class Instrument:
             return 3 if self.bayer else math.prod(lead), height * scale, width * scale
         if self.fixed_size is None:
             raise InputError(f"{flag(self.kind)} needs the picture's size; add it as in --shape 48x64")
-        channels = math.prod(measured[: -2 if self.block else -1])
-        if self.matrix is not None:
-            # A matrix with a column for every channel's pixels measures them together.
-            pixels = int(self.block) ** 2 if self.block else math.prod(self.fixed_size)
-            channels = max(channels, self.arrays["matrix"].shape[1] // pixels)
-        return channels, *self.fixed_size
+        # A matrix with a column for every channel's pixels measures them together.
+        pixels = int(self.block) ** 2 if self.block else math.prod(self.fixed_size)
+        together = 0 if self.matrix is None else self.arrays["matrix"].shape[1] // pixels
+        return together if together > 1 else math.prod(measured[: -2 if self.block else -1]), *self.fixed_size
+
+    @cached_property
+    def record_shape(self) -> tuple[int, ...]:
+        """The shape of one channel's measurements, for an instrument that `encodes`."""
+        if self.kspace is not None:
+            return self.arrays["kspace"].shape
+        return self.operator(self.shape_behind(())).measured_shape[-2 if self.block else -1 :]
