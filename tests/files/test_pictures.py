@@ -113,7 +113,7 @@ def test_deep_ppm(tmp_path, white, plain):
     assert_allclose(channels_last(read_picture(tmp_path / "b.ppm")), samples / white, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (5, 7, 6), (2, 5, 7, 3)])
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (5, 7, 6), (2, 5, 7, 3), (6, 5, 7, 1)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 def test_npy_keeps_values_and_nan(tmp_path, shape, dtype):
     array = (noise(*shape) * (2000.1j if dtype == np.complex64 else 2000.1)).astype(dtype)
@@ -138,6 +138,8 @@ def test_integer_npy(tmp_path, array, expected):
     ("array", "cause"),
     [
         (np.zeros((3, 8, 8)), "channels-first"),
+        (np.zeros((10, 24, 32)), "stack"),
+        (np.zeros((40, 16, 16)), "stack"),
         (np.zeros(8), "a picture is"),
         (np.zeros((0, 8)), "no numbers"),
         (np.array([[{}]]), "pickled"),

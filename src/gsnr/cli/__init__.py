@@ -1,5 +1,7 @@
 """The `gsnr` command. Each subcommand is the function of its name in the file of its name."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
@@ -37,6 +39,10 @@ for _position, (_name, _summary) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A user's mistake is one line on stderr."""
+    if arguments is None:
+        # The process is ours. Full collections over torch's objects, as it loads and at exit, free nothing.
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
     try:
         return app(arguments)
     except CycloptsError as error:

@@ -34,15 +34,21 @@ def read_npy_picture(path: Path) -> Picture:
         raise InputError(f"{path} has shape {array.shape}; a picture is HxW, HxWxC or pages x HxWxC")
     samples = array if array.ndim == 4 else np.atleast_3d(array)[None]
     pages, height, width, channels = samples.shape
-    if height <= 4 < min(width, channels):
-        raise InputError(f"{path} has shape {array.shape}, which looks channels-first; save it as HxWxC")
+    plane = min(width, channels)
+    unlikely = array.ndim == 3 and (height <= plane // 2 or height != width == channels)
+    if plane > 4 and (height <= 4 or unlikely):
+        raise InputError(
+            f"{path} has shape {array.shape}, which looks channels-first or like a stack; "
+            "save it with four axes, as pages x HxWxC"
+        )
     check_size(path, height, width, pages * channels)
     return Picture.from_samples(samples)
 
 
 def write_npy_picture(path: Path, picture: Picture) -> None:
     array = np.moveaxis(picture.pixels, 1, -1)
-    array = array.squeeze(tuple(axis for axis in (0, 3) if array.shape[axis] == 1))
+    if len(array) == 1:  # a grey stack keeps its channel axis, or it would read back as HxWxC
+        array = array[0] if array.shape[3] > 1 else array[0, ..., 0]
     write_npy(path, array)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from gsnr.errors import InputError, import_extra
@@ -30,8 +31,13 @@ def _failure(error: BaseException) -> Outcome:
 
 
 def run_here(job: Job, tasks: Sequence[Task], progress: Progress) -> Iterator[tuple[Task, Outcome]]:
+    def overall(index: int, done: float) -> None:
+        progress((index + done) / len(tasks))
+
     for index, task in enumerate(tasks):
-        yield task, attempt(task, job, lambda done, index=index: progress((index + done) / len(tasks)))  # type: ignore[misc]
+        outcome = attempt(task, job, partial(overall, index))
+        overall(index, 1)
+        yield task, outcome
 
 
 def run_on_cluster(
@@ -48,7 +54,7 @@ def run_on_cluster(
         shared = client.submit(_same, job, pure=False)
         futures = client.map(attempt, [task.absolute() for task in tasks], job=shared, pure=False)
         by_key = {future.key: task for future, task in zip(futures, tasks, strict=True)}
-        for count, future in enumerate(distributed.as_completed(futures), 1):
+        for count, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
             try:
                 outcome = future.result()
             except Exception as error:  # it killed every worker that tried it, or the scheduler is gone

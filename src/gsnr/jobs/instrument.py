@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import gsnr
@@ -16,14 +17,12 @@ if TYPE_CHECKING:
 
 _SAMPLERS = ("scale", "bayer", "missing")
 _ENCODERS = ("matrix", "hadamard", "kspace")
-_NAMED_KERNELS = ("bicubic", "box")
 _NEEDS = {
     "kernel": ("scale",),
     "border": ("blur",),
     "block": ("matrix",),
     "pixel_order": ("matrix",),
     "hadamard_order": ("hadamard",),
-    "shape": ("matrix", "hadamard"),
     "real": ("kspace",),
 }
 
@@ -61,7 +60,7 @@ class Instrument:
     hadamard_order
         Which patterns come first. By default those with the fewest sign changes.
     shape
-        The picture's HEIGHTxWIDTH, for --matrix and --hadamard.
+        The picture's HEIGHTxWIDTH. Restoring needs it for --matrix and --hadamard.
     kspace
         A mask file in which non-zero marks the samples of centred, orthonormal k-space.
     real
@@ -127,7 +126,9 @@ class Instrument:
 
         readers: dict[str, Any] = {"blur": read_kernel, "matrix": read_matrix}
         readers |= {"missing": read_mask, "kspace": read_mask}
-        readers |= {} if self.kernel in _NAMED_KERNELS else {"kernel": read_kernel}
+        # A bare word that is no file is a kernel's name, right or misspelt.
+        if self.kernel is not None and (not self.kernel.isalpha() or Path(self.kernel).is_file()):
+            readers["kernel"] = read_kernel
         return {name: readers[name](getattr(self, name)) for name in self._given(*readers)}
 
     @property
@@ -145,7 +146,10 @@ class Instrument:
         """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""
         sides, size = truth.shape[-2:], self.fixed_size
         if size is None and self.hadamard is not None:
-            size = (1 << sides[0].bit_length() - 1, 1 << sides[1].bit_length() - 1)
+            from gsnr.linalg.transforms import hadamard_core
+
+            height, width = (next(filter(hadamard_core, range(side, 0, -1))) for side in sides)
+            size = height, width
         period = int(self.scale or self.block or 1)
         height, width = size or (max(1, side // period) * period for side in sides)
         if height > sides[0] or width > sides[1]:
@@ -182,7 +186,10 @@ class Instrument:
         """The (C, H, W) of the picture whose measurements have this shape, channels first."""
         if self.kind not in ("matrix", "hadamard"):
             scale, (*lead, height, width) = int(self.scale or 1), measured
-            return 3 if self.bayer else math.prod(lead), height * scale, width * scale
+            size = height * scale, width * scale
+            if self.shape is not None and self.fixed_size != size:
+                raise InputError(f"the picture is {size[0]}x{size[1]}, not {self.shape}; leave out --shape")
+            return 3 if self.bayer else math.prod(lead), *size
         if self.fixed_size is None:
             raise InputError(f"{flag(self.kind)} needs the picture's size; add it as in --shape 48x64")
         # A matrix with a column for every channel's pixels measures them together.

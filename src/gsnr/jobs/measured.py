@@ -113,7 +113,7 @@ def _clear_unmeasured(path: Path, pages: np.ndarray, instrument: Instrument) -> 
     blank = kept in ((0, 0), (1, 1), (np.inf, -np.inf)) and dropped[0] < dropped[1]
     if blank and not absent.all():
         marks = "missing pixels" if instrument.missing else "samples"
-        raise InputError(f"{path} is blank wherever {name} keeps it; invert it, so that it marks {marks}")
+        raise InputError(f"{path} is blank wherever {name} keeps it; invert it to mark the {marks}")
     if instrument.kspace and kept[0] == 0 and dropped[0] == 0 and dropped[1] > kept[1]:
         raise InputError(f"{path} was not sampled where {name} says; centre the mask with fftshift")
     np.copyto(pages, 0, where=absent)
@@ -130,7 +130,7 @@ def _span(values: np.ndarray, where: np.ndarray) -> tuple[float, float]:
 def _from_raw(path: Path, instrument: Instrument) -> Measured:
     if instrument.kind not in (None, "blur", "bayer"):
         raise InputError(
-            f"{path} is a camera RAW file; restore it to a .tif first, and use {flag(instrument.kind)} on that"
+            f"{path} is a camera RAW file; restore it to .tif first, then use {flag(instrument.kind)}"
         )
     raw = read_raw(path)
     if (instrument.bayer or raw.pattern).upper() != raw.pattern:

@@ -29,7 +29,7 @@ def write_records(path: Path, pages: np.ndarray, instrument: Instrument) -> None
     if instrument.kspace:
         write_npy_picture(path, Picture(pages))
         return
-    pages = pages.reshape(len(pages), -1, *instrument.record_shape)
+    pages = pages.reshape(len(pages), -1, *pages.shape[-2 if instrument.block else -1 :])
     write_npy(path, pages if len(pages) > 1 else pages[0] if pages.shape[1] > 1 else pages[0, 0])
 
 

@@ -1,0 +1,42 @@
+"""A small DNG file of flat patches."""
+
+import numpy as np
+import tifffile
+
+BLACK, WHITE = 256, 4095
+NEUTRAL = np.array([0.5, 1, 0.7])
+CAMERA_FROM_XYZ = np.array([[0.67, -0.06, -0.1], [-0.43, 1.25, 0.2], [-0.09, 0.22, 0.57]])
+# Six flat patches of 24×24 pixels, in balanced camera colours. The last is past the sensor's range.
+PATCHES = np.array(
+    [[[0.3, 0.3, 0.3], [0.5, 0.3, 0.2], [0.2, 0.4, 0.3]], [[0.2, 0.3, 0.6], [0.01] * 3, [3] * 3]]
+)
+CENTRES = np.s_[12::24, 12::24]
+
+
+def rationals(values):
+    return [part for value in np.ravel(values) for part in (round(value * 10000), 10000)]
+
+
+def write_dng(path, pattern, orientation=1, margin=0):
+    side = round(len(pattern) ** 0.5)
+    tile = np.reshape(["RGB".index(colour) for colour in pattern], (side, side))
+    scene = np.kron(PATCHES * NEUTRAL, np.ones((24, 24, 1)))
+    sites = np.tile(tile, (48 // side, 72 // side))
+    mosaic = np.take_along_axis(scene, sites[..., None], 2)[..., 0].clip(0, 1)
+    counts = np.pad(np.rint(BLACK + mosaic * (WHITE - BLACK)).astype(np.uint16), (margin, 0))
+    tags = [
+        (271, "s", 0, "Test"),
+        (272, "s", 0, "Camera"),
+        (274, "H", 1, orientation),
+        (33421, "H", 2, (side, side)),
+        (33422, "B", tile.size, bytes(tile.ravel().tolist())),
+        (50706, "B", 4, b"\1\4\0\0"),
+        (50714, "H", 1, BLACK),
+        (50717, "H", 1, WHITE),
+        (50721, "2i", 9, rationals(CAMERA_FROM_XYZ)),
+        (50728, "2I", 3, rationals(NEUTRAL)),
+        (50778, "H", 1, 21),
+        (50829, "I", 4, (margin, margin, *counts.shape)),
+    ]
+    tifffile.imwrite(path, counts, photometric="cfa", metadata=None, extratags=tags)
+    return path
