@@ -31,12 +31,12 @@ class Laplacian(Graph):
         if abs(matrix - matrix.T).max() > 1e-6 * self.bound:
             raise InputError("the Laplacian is not symmetric; pass its symmetric part (L + Lᵀ) / 2")
         self.planar = matrix.shape[0] == pixels
-        self._shape = tuple(shape[-2:] if self.planar else shape)
+        self.shape = tuple(shape[-2:] if self.planar else shape)
         self._map = SparseMap((matrix + matrix.T) / 2)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._map(x.flatten(-len(self._shape))).reshape(x.shape)
+        return self._map(x.flatten(-len(self.shape))).reshape(x.shape)
 
     def check(self, shape: tuple[int, ...]) -> None:
-        if shape[-len(self._shape) :] != self._shape:
-            raise InputError(f"the Laplacian is for pictures of shape {self._shape}, but this needs {shape}")
+        if shape[-len(self.shape) :] != self.shape:
+            raise InputError(f"the Laplacian is for pictures of shape {self.shape}, but this needs {shape}")

@@ -38,6 +38,8 @@ def batched(array: Any, shape: tuple[int, ...], what: str) -> tuple[Tensor, tupl
         channels_last = len(shape) == 3 and found[-3:] == (*shape[1:], shape[0])
         hint = "; channels go first, as from numpy.moveaxis(array, -1, -3)" if channels_last else ""
         raise InputError(f"expected {what} of shape {shape}, after any batch axes, but got {found}{hint}")
+    if not tensor.numel():
+        raise InputError(f"the batch is empty; pass {what} of shape {shape}")
     return tensor.reshape(-1, *shape), found[: -len(shape)]
 
 

@@ -1,6 +1,7 @@
 """An operator that one orthonormal transform splits into small independent blocks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ class Blocks:
 
     `index` is (G, b) and `rows` is (G, r, b), in float64, with orthogonal rows. A group that spans several
     `channels` lists them one after the other. Rows no stronger than `floor` count as seeing nothing.
+    Each column of `repeats` lists groups with the same rows whose frequencies differ only in sign.
     """
 
     transform: Transform
@@ -23,6 +25,7 @@ class Blocks:
     rows: Tensor
     floor: float
     channels: int = 1
+    repeats: Tensor | None = None
 
     @classmethod
     def diagonal(cls, transform: Transform, gains: Tensor, floor: float) -> "Blocks":
@@ -34,19 +37,32 @@ class Blocks:
             return self
         index = torch.cat([self.index + channel * self.index.numel() for channel in range(channels)], 1)
         rows = torch.kron(torch.eye(channels, dtype=torch.float64)[None], self.rows.contiguous())
-        return Blocks(self.transform, index, rows, self.floor, channels)
+        return Blocks(self.transform, index, rows, self.floor, channels, self.repeats)
+
+    @cached_property
+    def ranks(self) -> Tensor:
+        """How many directions each group measures."""
+        rows = self.rows[:1] if self.rows.stride(0) == 0 else self.rows
+        return (torch.linalg.vector_norm(rows, dim=-1) > self.floor).sum(1).expand(len(self.index))
 
     @property
     def nullity(self) -> int:
-        return self.index.numel() - int((self.rows.norm(dim=-1) > self.floor).sum())
+        return self.index.numel() - int(self.ranks.sum())
 
-    def seen(self, groups: slice) -> Tensor:
+    @property
+    def alike(self) -> Tensor:
+        """(copies, U): every group, in the column of those that share its eigenpairs."""
+        return torch.arange(len(self.index))[None] if self.repeats is None else self.repeats
+
+    def seen(self, groups: slice | Tensor) -> Tensor:
         """The projectors (g, b, b) on what these groups measure."""
         strength = self.rows[groups].norm(dim=-1, keepdim=True)
         unit_rows = torch.where(strength > self.floor, self.rows[groups] / strength, 0)
         return unit_rows.mT @ unit_rows
 
-    def matrices(self, symbol: Tensor, coupling: Tensor | None, groups: slice = slice(None)) -> Tensor:
+    def matrices(
+        self, symbol: Tensor, coupling: Tensor | None, groups: slice | Tensor = slice(None)
+    ) -> Tensor:
         """The blocks (g, b, b) of coupling ⊗ F, for a filter F with the spectrum `symbol` (H, W)."""
         one_channel = self.index[groups, : self.index.shape[1] // self.channels]
         coupling = torch.eye(self.channels, dtype=torch.float64) if coupling is None else coupling

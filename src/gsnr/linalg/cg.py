@@ -23,6 +23,13 @@ QUICK = Effort(0.03, 20)  # for a step inside an outer iteration, which corrects
 _ROUND_OFF = 30  # in units of machine epsilon
 
 
+def not_converged(what: str, effort: Effort, left: float) -> ConvergenceError:
+    return ConvergenceError(
+        f"{what} did not converge in {effort.limit} steps (relative residual {left:.1e}): the operator "
+        "is too ill-conditioned for it; give a small one as a matrix, which is factorised instead"
+    )
+
+
 def cg(
     apply: LinearMap,
     b: Tensor,
@@ -52,9 +59,5 @@ def cg(
         energy, previous = inner(residual, smoothed), energy
         direction = torch.addcmul(smoothed, active * energy / torch.where(active, previous, 1), direction)
     if effort.strict and not (energy <= goal).all():
-        left = (energy / first.clamp_min(floor)).max().sqrt().item()
-        raise ConvergenceError(
-            f"{what} did not converge in {effort.limit} steps (relative residual {left:.1e}): the operator "
-            "is too ill-conditioned for it; give a small one as a matrix, which is factorised instead"
-        )
+        raise not_converged(what, effort, (energy / first.clamp_min(floor)).max().sqrt().item())
     return x * unit

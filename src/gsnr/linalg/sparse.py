@@ -33,7 +33,7 @@ class SparseMap:
 
     def __init__(self, matrix: scipy.sparse.sparray) -> None:
         self.matrix = scipy.sparse.csr_array(matrix, dtype=float)
-        self.matrix.sum_duplicates()
+        self.matrix.sum_duplicates()  # also sorts each row, as torch requires
 
     @cached_property
     def _maps(self) -> tuple[partial[Tensor], partial[Tensor]]:
@@ -46,3 +46,9 @@ class SparseMap:
 
     def transposed(self, x: Tensor) -> Tensor:
         return apply_linear(*self._maps[::-1], x)
+
+    def along(self, x: Tensor, axis: int, transposed: bool = False) -> Tensor:
+        """The product along another axis, laid out so that nothing is copied twice."""
+        columns = x.movedim(axis, 0)
+        product = (self.transposed if transposed else self)(columns.reshape(len(columns), -1).T)
+        return product.T.reshape(-1, *columns.shape[1:]).movedim(0, axis)

@@ -93,12 +93,36 @@ def _sylvester(size: int) -> Tensor:
     return pair if size == 2 else torch.kron(pair, _sylvester(size // 2))
 
 
-def hadamard(x: Tensor) -> Tensor:
-    """The orthonormal Sylvester-Hadamard transform of the last axis, whose length is a power of two."""
-    shape, left = x.shape, x.shape[-1]
-    while left > 1:
-        # Five butterfly stages at a time, as one small matrix product.
-        radix = min(left, 32)
-        x = _sylvester(radix).to(x) @ x.reshape(-1, shape[-1] // radix, radix).mT
-        left //= radix
+@cache
+def paley(size: int) -> Tensor:
+    """Paley's orthonormal Hadamard matrix of order 12 or 20, with its first row and column all positive."""
+    prime = size - 1
+    character = -torch.ones(prime, dtype=torch.float64)
+    character[torch.arange(1, prime) ** 2 % prime] = 1  # the quadratic residues
+    signs = torch.ones(size, size, dtype=torch.float64)
+    signs[1:, 1:] = character[(torch.arange(prime) - torch.arange(prime)[:, None]) % prime]
+    return signs / math.sqrt(size)
+
+
+def hadamard_core(size: int) -> int | None:
+    """1, 12 or 20 if `size` is that times a power of two, and otherwise None."""
+    core = {1: 1, 3: 12, 5: 20}.get(size // (size & -size))
+    return core if core and size % core == 0 else None
+
+
+def hadamard(x: Tensor, axes: int = 1, transposed: bool = False) -> Tensor:
+    """The orthonormal Hadamard transform of each of the last `axes` axes.
+
+    The matrix is Sylvester's for a power of two, and otherwise Sylvester's ⊗ Paley's.
+    """
+    shape, length = x.shape, math.prod(x.shape[-axes:])
+    for left in reversed(shape[-axes:]):
+        while left > 1:
+            # Five butterfly stages at a time, as one small matrix product that also rotates the axes.
+            core = hadamard_core(left) or 1
+            matrix = _sylvester(min(left, 32)) if core == 1 else paley(core)
+            x = (matrix.T if transposed else matrix).to(x) @ x.reshape(
+                -1, length // len(matrix), len(matrix)
+            ).mT
+            left //= len(matrix)
     return x.reshape(shape)

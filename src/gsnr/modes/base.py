@@ -31,8 +31,6 @@ def restricted_eigh(laplacian: Tensor, seen: Tensor, bound: float, weights: Tens
     """
     unseen = torch.eye(seen.shape[-1]) - seen
     shifted = unseen @ laplacian @ unseen + 2 * bound * seen
-    if seen.shape[-1] == 1:
-        return shifted[:, 0], torch.ones_like(shifted)
     values, vectors = torch.linalg.eigh(shifted)
     return values, settle(values, vectors, weights, bound)
 
@@ -52,6 +50,7 @@ class Basis:
     analyze: LinearMap  # (B, *shape) to (B, k)
     synthesize: LinearMap
     nullity: int | None
+    weighted: Callable[[Weighting], LinearMap] | None = None  # a quicker Sᵀ diag(w) S over all of them
 
     @classmethod
     def of_vectors(
@@ -128,7 +127,7 @@ class ExplicitModes(NullModes):
         super().__init__(operator, graph, backend, reason)
         self._basis, self._copies = basis, copies
         self._part = operator.shape[-2:] if operator.planar and graph.planar else operator.shape
-        values = basis.values.repeat_interleave(copies)
+        values = basis.values[:, None].expand(-1, copies).flatten()
         self.nullity = None if basis.nullity is None else basis.nullity * copies
         check_count(count, len(values))
         if values[0] < -1e-8 * graph.bound:
@@ -152,6 +151,9 @@ class ExplicitModes(NullModes):
         return self._basis.synthesize(by_channel).reshape(-1, *self.operator.shape)
 
     def weighted(self, weighting: Weighting) -> LinearMap:
+        if self._basis.weighted and self.count == self.nullity:
+            by_channel = self._basis.weighted(weighting)
+            return lambda x: by_channel(x.reshape(-1, *self._part)).reshape(x.shape)
         weights = Constant(weighting(self._values))
         return lambda x: self.picture(self.coefficients(x) * weights.like(x))
 

@@ -1,7 +1,6 @@
 """Exact modes in O(n log n) time and O(n) memory, for an operator and a graph that one transform splits."""
 
-import math
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import scipy.sparse
@@ -10,16 +9,18 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
-from gsnr.linalg.arrays import Constant
+from gsnr.linalg.arrays import Constant, LinearMap
 from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.memory import require_memory
 from gsnr.linalg.sparse import SparseMap
 from gsnr.linalg.ties import TIE, lowest, scatter
-from gsnr.modes.base import Basis, check_count, restricted_eigh
+from gsnr.modes.base import Basis, check_count
+from gsnr.modes.groups import EveryMode, GroupModes
 from gsnr.operators.base import Operator
 
-_VALUES_AT_ONCE = 2**18  # entries of the blocks in one chunk, which then stays in the cache
-_BYTES_PER_ENTRY = 40  # of a kept mode: its values and positions, both ways round and in two precisions
+BYTES_PER_ENTRY = (
+    56  # of a kept mode: in its block, then with positions, both ways round and in two precisions
+)
 
 
 def shared_blocks(operator: Operator, graph: Graph) -> tuple[Blocks, Tensor] | None:
@@ -30,39 +31,56 @@ def shared_blocks(operator: Operator, graph: Graph) -> tuple[Blocks, Tensor] | N
 
 
 def _ceiling(blocks: Blocks, symbol: Tensor, graph: Graph, count: int) -> tuple[float, int]:
-    """A value that at least `count` modes lie under, and how many can: by interlacing, λ_j ≤ μ_j ≤ λ_{j+r}."""
+    """A value that at least `count` modes lie under, and the most that one group can have under it.
+
+    Both follow from interlacing: λ_j ≤ μ_j ≤ λ_{j+r} in a group that measures r directions.
+    """
     width = blocks.index.shape[1]
     strengths = (
-        torch.ones(blocks.channels) if graph.coupling is None else torch.linalg.eigvalsh(graph.coupling)
+        np.ones(blocks.channels) if graph.coupling is None else np.linalg.eigvalsh(graph.coupling.numpy())
     )
-    spatial = symbol.flatten()[blocks.index[:, : width // blocks.channels]]
-    unrestricted = np.sort((strengths[:, None] * spatial[:, None]).flatten(1).numpy())
-    ranks = (blocks.rows.norm(dim=-1) > blocks.floor).sum(1, keepdim=True).numpy()
-    ceiling = (
-        np.partition(unrestricted[np.arange(width) >= ranks], count - 1)[count - 1] + 10 * TIE * graph.bound
-    )
-    return float(ceiling), int((unrestricted <= ceiling).sum())
+    spatial = symbol.take(blocks.index[:, : width // blocks.channels]).numpy()
+    unrestricted = (strengths[:, None] * spatial[:, None]).reshape(-1, width)
+    unrestricted.sort()
+    above = unrestricted[np.arange(width) >= blocks.ranks.numpy()[:, None]]
+    above.partition(count - 1)
+    ceiling = float(above[count - 1] + 10 * TIE * graph.bound)
+    return ceiling, int((unrestricted.min(0) <= ceiling).sum())
 
 
-def _candidates(
-    blocks: Blocks, symbol: Tensor, graph: Graph, ceiling: float
-) -> list[tuple[Tensor, Tensor, Tensor]]:
-    """For each chunk of groups, the modes under the ceiling: eigenvalues, vectors and group * b + rank."""
-    groups, width = blocks.index.shape
-    workers = torch.get_num_threads()
-    step = max(1, min(_VALUES_AT_ONCE // width**2, math.ceil(groups / workers)))
+def _columns(blocks: Blocks) -> Tensor:
+    """For each group, which of the distinct blocks it has."""
+    alike, column = blocks.alike, torch.empty(len(blocks.index), dtype=torch.int64)
+    return column.index_put_((alike,), torch.arange(alike.shape[1]))
 
-    def solve(first: int) -> tuple[Tensor, Tensor, Tensor]:
-        chunk = slice(first, first + step)
-        laplacian = blocks.matrices(symbol, graph.coupling, chunk)
-        weights = scatter(blocks.index[chunk], graph.seed)
-        values, vectors = restricted_eigh(laplacian, blocks.seen(chunk), graph.bound, weights)
-        group, rank = (values <= ceiling).nonzero(as_tuple=True)
-        return values[group, rank], vectors[group, :, rank], (first + group) * width + rank
 
-    # A batched eigh runs on one thread, so the chunks share out the cores.
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(solve, range(0, groups, step)))
+def _ranked(
+    modes: GroupModes, graph: Graph, count: int, ceiling: float, shape: tuple[int, ...]
+) -> tuple[Tensor, LinearMap, LinearMap]:
+    """The `count` lowest eigenvalues, and S and Sᵀ for them."""
+    blocks, width = modes.blocks, len(modes.vectors)
+    column = _columns(blocks)
+    # The modes stay in the order of their groups, so that applying them walks the spectrum in order.
+    group, rank = (modes.values <= ceiling).T[column].nonzero(as_tuple=True)
+    values = modes.values[rank, column[group]]
+    by_smoothness = lowest(values, scatter(group * width + rank, graph.seed + 1), count, graph.bound)
+    kept = torch.zeros(len(values), dtype=torch.bool).index_fill_(0, by_smoothness, True)
+    group, rank = group[kept], rank[kept]
+    vectors = modes.vectors.flatten(1).T.index_select(0, rank * modes.values.shape[1] + column[group])
+    starts = np.arange(count + 1, dtype=np.int32 if count * width < 2**31 else np.int64) * width
+    entries = vectors.flatten().numpy(), blocks.index.int()[group].flatten().numpy(), starts
+    in_spectrum = SparseMap(scipy.sparse.csr_array(entries, shape=(count, blocks.index.numel())))
+    order, transform = Constant((kept.cumsum(0) - 1)[by_smoothness]), blocks.transform
+    back = Constant(torch.empty_like(order.value).index_copy_(0, order.value, torch.arange(count)))
+
+    def analyze(x: Tensor) -> Tensor:
+        return in_spectrum(transform.forward(x).flatten(1)).gather(1, order.like(x).expand(len(x), -1))
+
+    def synthesize(a: Tensor) -> Tensor:
+        spectrum = in_spectrum.transposed(a.gather(1, back.like(a).expand(len(a), -1)))
+        return transform.inverse(spectrum.reshape(-1, *shape))
+
+    return torch.from_numpy(np.sort(values[kept].numpy())), analyze, synthesize
 
 
 def block_basis(operator: Operator, graph: Graph, count: int | None) -> Basis:
@@ -70,34 +88,27 @@ def block_basis(operator: Operator, graph: Graph, count: int | None) -> Basis:
     if shared is None:
         raise InputError('no transform splits this operator and graph into blocks; use backend="auto"')
     blocks, symbol = shared
-    nullity, width = blocks.nullity, blocks.index.shape[1]
+    nullity, width, shape = blocks.nullity, blocks.index.shape[1], operator.shape
     check_count(None, nullity)
-    count = min(count or nullity, nullity)
-    ceiling, most = _ceiling(blocks, symbol, graph, count)
-    needed = width * (8 * most + _BYTES_PER_ENTRY * count)
-    require_memory(needed, f"a basis of {count:,} modes", 'use backend="filter", or fewer modes')
+    wanted, depth = min(count or nullity, nullity), width - int(blocks.ranks.min())
+    require_memory(
+        BYTES_PER_ENTRY * width * wanted,
+        f"a basis of {wanted:,} modes",
+        'use backend="filter", or fewer modes',
+    )
+    if wanted < nullity:
+        ceiling, most = _ceiling(blocks, symbol, graph, wanted)
+        modes = GroupModes.solve(blocks, symbol, graph, min(depth, most))
+        return Basis(*_ranked(modes, graph, wanted, ceiling, shape), nullity)
 
-    chunks = _candidates(blocks, symbol, graph, ceiling)
-    values, names = (torch.cat([chunk[part] for chunk in chunks]) for part in (0, 2))
-    by_smoothness = lowest(values, scatter(names, graph.seed + 1), count, graph.bound)
-    kept = torch.zeros(len(values), dtype=torch.bool).index_fill_(0, by_smoothness, True)
-    masks = kept.split([len(chunk[0]) for chunk in chunks])
-    vectors = torch.cat([chunk[1][mask] for chunk, mask in zip(chunks, masks, strict=True)])
-    del chunks
-    # The modes stay in the order of their groups, so that applying them walks the spectrum in order.
-    positions = blocks.index.int()[names[kept] // width]
-    starts = np.arange(count + 1) * width
-    starts = starts.astype(np.int32) if count * width < 2**31 else starts
-    entries = vectors.flatten().numpy(), positions.flatten().numpy(), starts
-    in_spectrum = SparseMap(scipy.sparse.csr_array(entries, shape=(count, operator.size)))
-    order = Constant((kept.cumsum(0) - 1)[by_smoothness])
-    back = Constant(torch.empty_like(order.value).index_copy_(0, order.value, torch.arange(count)))
-
-    def analyze(x: Tensor) -> Tensor:
-        return in_spectrum(blocks.transform.forward(x).flatten(1)).gather(1, order.like(x).expand(len(x), -1))
-
-    def synthesize(a: Tensor) -> Tensor:
-        spectrum = in_spectrum.transposed(a.gather(1, back.like(a).expand(len(a), -1)))
-        return blocks.transform.inverse(spectrum.reshape(-1, *operator.shape))
-
-    return Basis(torch.from_numpy(np.sort(values[kept].numpy())), analyze, synthesize, nullity)
+    # A solver only weights all the modes, so they are ranked when a coefficient is first asked for.
+    modes, ceiling = GroupModes.solve(blocks, symbol, graph, depth), 1.5 * graph.bound
+    ranked = cache(lambda: _ranked(modes, graph, nullity, ceiling, shape))
+    values = modes.values.numpy() if blocks.repeats is None else modes.values[:, _columns(blocks)].numpy()
+    return Basis(
+        torch.from_numpy(np.sort(values[values <= ceiling])),
+        lambda x: ranked()[1](x),
+        lambda a: ranked()[2](a),
+        nullity,
+        EveryMode(modes, graph.bound),
+    )

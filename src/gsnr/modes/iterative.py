@@ -18,6 +18,7 @@ from gsnr.modes.dense import dense_basis
 from gsnr.operators.base import Operator
 
 _ROUNDS, _STEPS_PER_ROUND = 40, 10
+_ROOM = 5  # LOBPCG breaks down in a space of fewer dimensions than this many blocks
 
 
 def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basis:
@@ -26,7 +27,7 @@ def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basi
 
     count = count or operator.size
     width, size, bound = count + max(8, count // 4), operator.size, graph.bound
-    if 5 * width > size:  # LOBPCG's own limit; the vectors are then as large as the matrix
+    if _ROOM * width > size:  # the vectors are then about as large as the matrix
         return dense_basis(operator, graph, count)
     require_memory(160 * size * width, f"a basis of {count:,} modes", 'use backend="filter", or fewer modes')
 
@@ -50,17 +51,17 @@ def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basi
             apply(operator.pictures(block.T.reshape(-1, *operator.shape))[0]).flatten(1).numpy().T
         )
 
-    start = (scatter(torch.arange(size * width), graph.seed) - 0.5).reshape(size, width).numpy()
-    unseen = on_columns(operator.null_part)(start)
-    strengths = np.linalg.eigvalsh(unseen.conj().T @ unseen)
-    if strengths[0] < 1e-9 * size:  # the whole null space is smaller than the block
-        return _whole(operator, graph, unseen, on_columns(shifted), count)
+    room = _ROOM * width
+    known_to_be_roomy = (operator.nullity or 0) >= room
+    start = scatter(torch.arange(size * (width if known_to_be_roomy else room)), graph.seed) - 0.5
+    unseen = on_columns(operator.null_part)(start.reshape(-1, size).numpy().T)
+    if not known_to_be_roomy and np.linalg.eigvalsh(unseen.conj().T @ unseen)[0] < 1e-9 * size:
+        return _whole(operator, graph, unseen, on_columns(shifted), count)  # these span the null space
 
-    vectors, shift, tolerance = unseen, bound / 20, bound * max(1e-9, 10 * operator.tolerance)
+    vectors, shift, tolerance = unseen[:, :width], bound / 20, bound * max(1e-9, 10 * operator.tolerance)
     for _ in range(_ROUNDS):
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # it warns of the spare vectors, which need not converge
+        # It warns of the spare vectors, which need not converge.
+        with warnings.catch_warnings(action="ignore"):
             values, vectors = lobpcg(
                 on_columns(shifted), vectors, M=on_columns(preconditioner(shift)), tol=tolerance / 10,
                 maxiter=_STEPS_PER_ROUND, largest=False,

@@ -9,7 +9,7 @@ from gsnr.graphs.base import Graph
 from gsnr.graphs.named import as_graph
 from gsnr.linalg.memory import fits_memory
 from gsnr.modes.base import ExplicitModes, NullModes, check_count
-from gsnr.modes.blocks import block_basis, shared_blocks
+from gsnr.modes.blocks import BYTES_PER_ENTRY, block_basis, shared_blocks
 from gsnr.modes.dense import dense_basis
 from gsnr.modes.filter import FilterModes
 from gsnr.modes.iterative import iterative_basis
@@ -34,7 +34,7 @@ def _choose(part: Operator, graph: Graph, count: int | None) -> tuple[str, str]:
     shared = shared_blocks(part, graph)
     if shared:
         width = shared[0].index.shape[1]
-        if fits_memory(64 * width * (count or part.size)):
+        if fits_memory(BYTES_PER_ENTRY * width * (count or part.size)):
             return "blocks", f"the {shared[0].transform.name} transform splits T into {width}x{width} blocks"
         return "filter", "the blocks of so many modes would not fit in memory"
     if part.size <= DENSE_SIZE:

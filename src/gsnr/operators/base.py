@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError, TooLargeError
-from gsnr.linalg.arrays import Array, Constant, LinearMap, batched, like
+from gsnr.linalg.arrays import Array, Constant, LinearMap, apply_linear, batched, like
 from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.cg import EXACT, Effort, cg
 from gsnr.linalg.lanczos import largest_eigenvalue
+from gsnr.linalg.least_squares import least_squares
+from gsnr.linalg.ties import scatter
 
 WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
 MAX_VALUES = 1_000_000_000  # channels x height x width of one picture: 333 megapixels in colour
@@ -38,6 +40,14 @@ def fingerprint(values: Tensor) -> str:
     """A short name for a mask or an index, by which a saved model recognises its operator."""
     digest = hashlib.sha256(values.contiguous().numpy().tobytes()).hexdigest()[:12]
     return f"{'x'.join(map(str, values.shape))}-{digest}"
+
+
+def response_summary(apply: LinearMap, columns: int) -> list[float]:
+    """A few numbers of the response to a fixed vector, which recognise a matrix in any units or precision."""
+    response = apply(scatter(torch.arange(columns), 0) - 0.5)
+    response = (torch.view_as_real(response) if response.is_complex() else response).flatten()
+    probes = scatter(torch.arange(8 * len(response)), 1).reshape(8, -1) - 0.5
+    return (probes @ response / response.norm()).tolist()
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Operator(ABC):
     border = "mirror"  # of the grid graph that suits it
     period = 1  # a patch starts and ends on a multiple of this many pixels
     reach: int | None = None  # if set, a measurement sees only this far, and large pictures go in tiles
-    tolerance = 1e-13  # the relative accuracy that iterating on it can reach
+    tolerance = 1e-14  # the relative accuracy that iterating on it can reach
     observed: Constant | None = None  # the entries of y that hold a measurement, if not all do
 
     def __init__(self, shape: Sequence[int], measured_shape: Sequence[int]) -> None:
@@ -85,13 +95,19 @@ class Operator(ABC):
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         """(HᵀH + damping I)⁺ Hᵀ y."""
+        effort = self._reachable(effort)
+        if not effort.strict:
+            return cg(
+                lambda x: self.backward(self.forward(x)).add(x, alpha=damping), self.backward(y), effort
+            )
 
-        def normal(x: Tensor) -> Tensor:
-            return self.backward(self.forward(x)).add(x, alpha=damping)
+        def solve(apply: LinearMap, adjoint: LinearMap, b: Tensor) -> Tensor:
+            fit = least_squares(apply, adjoint, self.norm, _double(b), damping, effort, "the pseudo-inverse")
+            return _same_precision(fit[0], b)
 
-        pulled = self.backward(_double(y) if effort.strict else y)
-        solution = cg(normal, pulled, self._reachable(effort), what="the pseudo-inverse")
-        return _same_precision(solution, y)
+        return apply_linear(
+            partial(solve, self.forward, self.backward), partial(solve, self.backward, self.forward), y
+        )
 
     def null_part(self, x: Tensor) -> Tensor:
         """Pn x."""
@@ -99,10 +115,16 @@ class Operator(ABC):
             return self.twin.null_part(x)
         if self.direct:
             return x - self.inverse(self.forward(x))
-        # On this side the residual is H Pn x itself, so the tolerance bounds what the caller cares about.
-        seen, effort = self.forward(_double(x)), self._reachable(EXACT)
-        weights = cg(lambda y: self.forward(self.backward(y)), seen, effort, what="the null projector")
-        return x - self.backward(weights).to(x.dtype)
+
+        def project(v: Tensor) -> Tensor:
+            # What no Hᵀw can fit is Pn v, and the gradient that the tolerance bounds is H Pn v itself.
+            effort = self._reachable(EXACT)
+            fit = least_squares(
+                self.backward, self.forward, self.norm, _double(v), 0, effort, "the null projector"
+            )
+            return fit[1].to(v.dtype)
+
+        return apply_linear(project, project, x)
 
     def _reachable(self, effort: Effort) -> Effort:
         return replace(effort, tolerance=max(effort.tolerance, self.tolerance))

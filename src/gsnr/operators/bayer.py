@@ -20,6 +20,14 @@ PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 _MARGIN = 6  # where the periodic graph wraps around, its effect has died out this far in
 
 
+def _folded(size: int) -> tuple[Tensor, Tensor]:
+    """Pairs of frequencies half a spectrum apart, the slower first, and which pairs mirror each other."""
+    half = size // 2
+    k, slow = torch.arange(half), torch.arange(half // 2 + 1)
+    first = torch.where(2 * k <= half, k, k + half)
+    return torch.stack([first, (first + half) % size], 1), torch.stack([slow, -slow % half])
+
+
 class Bayer(Operator):
     """One colour at each pixel: pictures (3, H, W) to mosaics (H, W). `pattern` reads the top-left 2x2."""
 
@@ -65,10 +73,15 @@ class Bayer(Operator):
         if height % 2 or width % 2:
             return None
         # Sampling every other pixel folds each frequency onto those half a spectrum away.
-        index = torch.arange(self.size).reshape(3, 2, height // 2, 2, width // 2).permute(2, 4, 0, 1, 3)
+        (down, rows_alike), (across, columns_alike) = _folded(height), _folded(width)
+        plane = down[:, None, :, None] * width + across[None, :, None, :]
+        index = plane.reshape(-1, 1, 4) + height * width * torch.arange(3)[:, None]
+        repeats = (rows_alike[:, None, :, None] * (width // 2) + columns_alike[None, :, None, :]).reshape(
+            4, -1
+        )
         signs = hadamard(torch.eye(4, dtype=torch.float64))
-        rows = (self._cell.T[:, :, None] * signs[:, None]).reshape(4, 12)
-        return Blocks(HARTLEY, index.reshape(-1, 12), rows.expand(self.size // 12, 4, 12), RANK_TOLERANCE, 3)
+        rows = (self._cell.T[:, :, None] * signs[:, None]).reshape(4, 12).expand(len(index), 4, 12)
+        return Blocks(HARTLEY, index.reshape(-1, 12), rows, RANK_TOLERANCE, 3, repeats)
 
     def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Bayer":
         return Bayer((3, height, width), self.pattern)

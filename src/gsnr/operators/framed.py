@@ -30,6 +30,7 @@ class Framed(Operator):
         super().__init__(core.shape, core.measured_shape)
         self._core, self.observed = core, Constant(observed)
         self._weights = Constant(observed.double())
+        self._hidden, self._axes = Constant((~observed).flatten().nonzero()[:, 0]), observed.ndim
         self.planar, self.exact_null = observed.ndim == 2, core.exact_null
 
     def forward(self, x: Tensor) -> Tensor:
@@ -42,13 +43,18 @@ class Framed(Operator):
         if not damping:
             return super().inverse(y, effort=effort)
         # Find the values for the unobserved outputs that the answer fits exactly, so that they pull on nothing.
-        hidden = 1 - self._weights.like(y)
+        hidden, solve = self._hidden.like(y), self._core.row_solver(y, damping)
 
-        def pull(values: Tensor) -> Tensor:
-            return hidden * self._core.solve_rows(values, damping)
+        def pull(measured: Tensor) -> Tensor:
+            return solve(measured).flatten(-self._axes).index_select(-1, hidden)
 
-        y = y * self._weights.like(y)
-        return self._core.inverse(y - cg(pull, pull(y), effort), damping)
+        def placed(values: Tensor, around: Tensor) -> Tensor:
+            return around.flatten(-self._axes).index_copy(-1, hidden, values).view(y.shape)
+
+        y, zeros = y * self._weights.like(y), torch.zeros_like(y)
+        if len(hidden):
+            y = placed(-cg(lambda values: pull(placed(values, zeros)), pull(y), effort), y)
+        return self._core.inverse(y, damping)
 
     @property
     def norm(self) -> float:  # type: ignore[override]

@@ -10,16 +10,21 @@ from torch import Tensor
 from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Constant
 from gsnr.linalg.cg import EXACT, Effort
-from gsnr.linalg.transforms import hadamard
+from gsnr.linalg.transforms import hadamard, hadamard_core, paley
 from gsnr.operators.base import Operator, picture_shape
 
 ORDERS = ("sequency", "sylvester")
 
 
-def _by_sign_changes(size: int) -> np.ndarray:
-    """The Sylvester row with 0, 1, 2, ... sign changes: the bit-reversed Gray code."""
-    bits, gray = size.bit_length() - 1, np.arange(size) ^ (np.arange(size) >> 1)
-    return sum((((gray >> bit) & 1) << (bits - 1 - bit) for bit in range(bits)), np.zeros(size, int))
+def _sign_changes(size: int) -> np.ndarray:
+    """How often each row of the Hadamard matrix changes sign, without forming the matrix."""
+    core = hadamard_core(size) or 1
+    positive = paley(core).numpy() > 0 if core > 1 else np.ones((1, 1), bool)
+    changes = (positive[:, 1:] != positive[:, :-1]).sum(1)
+    while len(changes) < size:
+        # Rows (r, r) and (r, −r) gain a change at the join or not; r ends as it began if its changes are even.
+        changes = np.concatenate([2 * changes + changes % 2, 2 * changes + 1 - changes % 2])
+    return changes
 
 
 class Hadamard(Operator):
@@ -27,6 +32,7 @@ class Hadamard(Operator):
 
     "sequency" takes the patterns by their sign changes per pixel, down plus across, and equal sums by fewest
     changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
+    A side is 1, 12 or 20 times a power of two; the last two bring a Paley matrix into the Kronecker product.
     """
 
     planar = direct = True
@@ -35,8 +41,11 @@ class Hadamard(Operator):
     def __init__(self, shape: Sequence[int], ratio: float, order: str = "sequency") -> None:
         check_choice("Hadamard order", order, ORDERS)
         *lead, height, width = picture_shape(shape)
-        if height.bit_count() != 1 or width.bit_count() != 1:
-            raise InputError(f"Hadamard patterns need sides that are powers of two, not {height}x{width}")
+        if not (hadamard_core(height) and hadamard_core(width)):
+            raise InputError(
+                f"Hadamard patterns need sides of 1, 12 or 20 times a power of two, not {height}x{width}; "
+                "crop to such sides as 48, 64, 80, 96 or 128"
+            )
         if not 0 < ratio <= 1:
             raise InputError(f"the Hadamard ratio is the share of patterns measured, in (0, 1], not {ratio}")
         count = max(1, round(ratio * height * width))
@@ -44,17 +53,20 @@ class Hadamard(Operator):
         self.order = order
         rows = np.arange(count)
         if order == "sequency":
-            changes = np.add.outer(np.arange(height) * width, np.arange(width) * height)
-            down, across = np.divmod(np.argsort(changes, axis=None, kind="stable")[:count], width)
-            rows = _by_sign_changes(height)[down] * width + _by_sign_changes(width)[across]
+            down, across = np.meshgrid(
+                _sign_changes(height), _sign_changes(width), indexing="ij", sparse=True
+            )
+            rank = (down * width + across * height) * height + down
+            rows = np.argsort(rank, axis=None, kind="stable")[:count].copy()
         self._rows = Constant(torch.from_numpy(rows))
 
     def forward(self, x: Tensor) -> Tensor:
-        return hadamard(x.flatten(-2)).index_select(-1, self._rows.like(x))
+        return hadamard(x, 2).flatten(-2).index_select(-1, self._rows.like(x))
 
     def backward(self, y: Tensor) -> Tensor:
         spectrum = y.new_zeros(*y.shape[:-1], self.size // self.channels)
-        return hadamard(spectrum.index_copy_(-1, self._rows.like(y), y)).unflatten(-1, self.shape[-2:])
+        spectrum = spectrum.index_copy_(-1, self._rows.like(y), y).unflatten(-1, self.shape[-2:])
+        return hadamard(spectrum, 2, transposed=True)
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         return self.backward(y / (1 + damping))

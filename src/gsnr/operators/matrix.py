@@ -16,8 +16,7 @@ from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Constant, to_tensor
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.linalg.sparse import SparseMap
-from gsnr.linalg.ties import scatter
-from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape
+from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape, response_summary
 
 PIXEL_ORDERS = ("row", "column")
 _SVD_OPERATIONS = 3e10  # about five seconds on two cores; a larger matrix is inverted by iterating
@@ -152,13 +151,10 @@ class Matrix(Operator):
         return part
 
     def settings(self) -> dict[str, Any]:
-        # A few numbers of the response to a fixed vector recognise the matrix in any units or precision.
-        response = self._entries.times(scatter(torch.arange(self._entries.columns), 0) - 0.5)
-        probes = scatter(torch.arange(8 * len(response)), 1).reshape(8, -1) - 0.5
         return {
             "kind": "matrix",
             "size": f"{self._entries.rows}x{self._entries.columns}",
             "tile": list(self._tile),
             "order": self.order,
-            "matrix": (probes @ response / response.norm()).tolist(),
+            "matrix": response_summary(self._entries.times, self._entries.columns),
         }
