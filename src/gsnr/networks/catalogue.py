@@ -6,10 +6,20 @@ from torch import Tensor, nn
 
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.dncnn import LipDnCNN
+from gsnr.networks.generator import StyleGenerator
+from gsnr.networks.rivals import Decomposition, LearnedSubspace, Stages
 from gsnr.networks.unet import UNet
 
 # Each keeps its constructor's arguments in `settings`, which is all that it takes to build it again.
-ARCHITECTURES: dict[str, type[nn.Module]] = {"compact": CompactNet, "unet": UNet, "lip-dncnn": LipDnCNN}
+ARCHITECTURES: dict[str, type[nn.Module]] = {
+    "compact": CompactNet,
+    "unet": UNet,
+    "lip-dncnn": LipDnCNN,
+    "decomposition": Decomposition,
+    "stages": Stages,
+    "learned-subspace": LearnedSubspace,
+    "generator": StyleGenerator,
+}
 
 
 class Custom(nn.Module):

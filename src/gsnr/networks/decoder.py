@@ -10,7 +10,7 @@ from gsnr.networks.precision import fast_precision
 
 
 class Decoder(nn.Module):
-    """Grows a fixed random code into one picture (1, `channels`, *`size`), doubling its sides at each level."""
+    """Grows a fixed random code into one picture (1, `channels`, *`size`), by doubling its sides."""
 
     code: Tensor
 

@@ -26,7 +26,7 @@ def _fresh_share(now: float, then: float) -> float:
 
 
 def _renoised(clean: Tensor, z: Tensor, now: float, then: float, share: float, fresh: Tensor) -> Tensor:
-    """The state at ᾱ = `then`, from z at `now`. `share` of its noise's variance is fresh, the rest is z's own."""
+    """The state at ᾱ = `then`, from z at `now`. `share` of its noise is fresh, the rest is z's own."""
     own = (z - math.sqrt(now) * clean) / math.sqrt(1 - now)
     noise = math.sqrt(1 - share) * own + math.sqrt(share) * fresh
     return math.sqrt(then) * clean + math.sqrt(1 - then) * noise
@@ -36,8 +36,8 @@ def _renoised(clean: Tensor, z: Tensor, now: float, then: float, share: float, f
 class Sampler:
     """`guidance` multiplies the pull of the Problem against the model's.
 
-    The last step denoises from a standard deviation of about `last`, on the scale 0..1. Zero draws a sample with
-    all of its invented detail; more returns the mean over that detail, which is closer to the truth.
+    The last step denoises from a standard deviation of about `last`, on the scale 0..1. Zero draws a sample
+    with all its invented detail; more returns the mean over that detail, which is closer to the truth.
     """
 
     prior: DiffusionPrior
@@ -80,7 +80,7 @@ class DPS(Sampler):
 
 @dataclass(frozen=True)
 class DiffPIR(Sampler):
-    """x̂_0 ← prox_f(x̂_0), then back to the next noise level, with a `fresh` share of new noise (the paper's ζ)."""
+    """x̂_0 ← prox_f(x̂_0), then on to the next level with a `fresh` share of new noise, the paper's ζ."""
 
     fresh: float = 1.0
 
@@ -114,7 +114,7 @@ class MPGD(Sampler):
     def _descend(
         self, problem: Problem, canvas: Canvas, clean: Tensor, uncertainty: float
     ) -> tuple[Tensor, Tensor]:
-        """The change of state along the gradient that best serves f's prox, and about the picture that it gives."""
+        """The change along the gradient that best serves f's prox, and nearly the picture that it gives."""
         with torch.enable_grad():
             leaf = clean.detach().requires_grad_()
             x = canvas.picture(leaf)

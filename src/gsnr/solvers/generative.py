@@ -28,7 +28,7 @@ def generative_solver(
     seed: int,
 ) -> tuple[Solver, float]:
     """The solver, and the Problem's variance."""
-    # A gradient step cannot weigh a nearly exact data fit against the term, so those solvers get a looser fit.
+    # A gradient step cannot weigh a nearly exact data fit against the term, so it gets a looser fit.
     variance = schedules.learned(operator, noise, contrast, "admm" if name == "diffpir" else "pgd").variance
     if name == "dip":
         return DIP(steps or _DIP_STEPS, seed), variance

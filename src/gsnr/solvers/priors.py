@@ -46,7 +46,7 @@ class DiffusionPrior:
         check_choice("kind of prediction", self.prediction, _PREDICTIONS)
 
     def levels(self, steps: int, last: float = 0.0) -> list[tuple[int, float, float]]:
-        """(t, ᾱ_t, the next ᾱ) for each step. They crowd at low noise, where a picture's detail is settled."""
+        """(t, ᾱ_t, the next ᾱ) for each step. They crowd at low noise, where detail is settled."""
         total = len(self.alpha_bars)
         if steps > total:
             raise InputError(f"this diffusion model has {total} noise levels; give at most {total} steps")
@@ -101,7 +101,7 @@ class Canvas:
 
 @cache
 def _placed(network: nn.Module, device: torch.device) -> nn.Module:
-    """A copy whose large weights are already in the device's fast precision: autocast would cast them each step."""
+    """A copy with its large weights in the device's fast precision; autocast would cast them at each step."""
     placed = copy.deepcopy(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     with fast_precision(device):
         if torch.is_autocast_enabled(device.type):

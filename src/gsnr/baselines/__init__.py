@@ -1,0 +1,1 @@
+"""The methods that the two papers compare against. `gsnr.evaluate` runs any of them by name."""

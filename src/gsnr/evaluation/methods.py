@@ -1,0 +1,179 @@
+"""Every method behind one interface: given an operator, a function from measurements to a picture."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gsnr.baselines.end_to_end import END_TO_END
+from gsnr.baselines.given import Given
+from gsnr.baselines.latent import SEARCHES, Layered
+from gsnr.baselines.subspace import modes_of, prediction
+from gsnr.errors import InputError, check_choice
+from gsnr.evaluation.training import SUBSPACES, Training
+from gsnr.model import Model
+from gsnr.operators.base import Operator
+from gsnr.penalty import Penalty
+from gsnr.problem import Problem
+from gsnr.restorer import Restorer
+from gsnr.settings import GENERATIVE_SOLVERS, PNP_SOLVERS, Settings
+from gsnr.solvers.driver import run
+from gsnr.solvers.priors import load_prior
+
+Restore = Callable[[Tensor], Tensor]  # from one picture's measurements to the picture
+
+_PLAIN = {"model": "none", "term": False}
+_PRIORS: dict[str, dict[str, Any]] = {
+    **{name: {"denoiser": name} for name in ("tv", "wavelet")},
+    **{name: {"solver": name} for name in (*PNP_SOLVERS, *GENERATIVE_SOLVERS)},
+}
+# The methods that are `restore` with some options.
+_PRESETS: dict[str, dict[str, Any]] = {
+    "gsnr": {},
+    "gsnr-trained": {"model": "trained"},
+    "no-term": {"term": False},
+    "predictor": {"solver": "none"},
+    "field": {"solver": "none", "model": "none"},
+    "pnp": _PLAIN,
+    "ar": _PLAIN | {"denoiser": "trained-ar"},
+    **{name: _PLAIN | options for name, options in _PRIORS.items()},
+    **{f"{name}+gsnr": options for name, options in _PRIORS.items()},
+}
+METHODS = ("pinv", *_PRESETS, "pnp-paper", *SUBSPACES, *END_TO_END, *SEARCHES)
+_TO_TRAIN = {("model", "trained"): "predictor", ("denoiser", "trained"): "denoiser"}
+_TO_TRAIN |= {("denoiser", "trained-ar"): "ar"}
+_PAPER_GAMMA, _PAPER_GAMMA_GRAPH = 0.1, 0.01  # its Table 3
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One of METHODS, or the user's own `function(y, operator)`. `model` holds a rival's weights."""
+
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    model: Any = None
+    function: Callable[[Tensor, Operator], Any] | None = None
+
+    @classmethod
+    def of(cls, spec: Any, options: dict[str, Any], generator: Any = None) -> "Method":
+        """From a name, a Model or its path, a function, or {"method": one of those, **its own options}."""
+        own = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
+        spec, model = own.pop("method", "gsnr"), None
+        if callable(spec):
+            return cls("function", function=spec)
+        if _is_path(spec):
+            spec = Model.load(spec)
+        if isinstance(spec, Model):
+            if spec.kind == "generator":
+                raise InputError("a generator is no method; give it as the generator of csgm, pulse or ilo")
+            if spec.kind in ("predictor", "denoiser", "ar"):
+                spec, own = "gsnr", own | {"model": spec}
+            else:
+                spec, model = spec.kind, spec
+        check_choice("method", spec, METHODS)
+        if spec in SEARCHES and generator is not None:
+            model = Model.load(generator) if _is_path(generator) else generator
+            Layered.of(model.network if isinstance(model, Model) else model)
+        method = cls(spec, options | _PRESETS.get(spec, {}) | own, model)
+        settings = Settings.of(method.options)
+        if settings.solver in ("dps", "diffpir", "mpgd"):
+            load_prior(settings.diffusion_model)  # now, so that it neither fails late nor counts as time
+        if spec in SUBSPACES and not (
+            isinstance(settings.graph, str | None) and isinstance(settings.modes, float | None)
+        ):
+            raise InputError(f"{spec} trains on patches; give its graph by name, and its modes as a fraction")
+        return method
+
+    @property
+    def untrained(self) -> dict[str | None, str]:
+        """The kind of each model that it still needs, by the option that takes it."""
+        kinds: dict[str | None, str] = {}
+        if self.name in _PRESETS or self.name in ("pnp-paper", *SUBSPACES):
+            for (option, word), kind in _TO_TRAIN.items():
+                if isinstance(self.options.get(option), str) and self.options[option] == word:
+                    kinds[option] = kind
+        if self.model is None and self.name in (*SUBSPACES, *END_TO_END, *SEARCHES):
+            kinds[None] = "generator" if self.name in SEARCHES else self.name
+        return kinds
+
+    def trained(self, training: Training, operator: Operator, noise: float, progress: Any = None) -> "Method":
+        subspace = {key: self.options[key] for key in ("graph", "modes") if self.options.get(key) is not None}
+        models: dict[Any, Model] = {
+            option: training.model(kind, operator, noise, **subspace, progress=progress)
+            for option, kind in self.untrained.items()
+        }
+        model = models.pop(None, self.model)
+        return replace(self, options=self.options | models, model=model)
+
+    def on(self, operator: Operator, noise: float, peak: float) -> Restore:
+        """For pictures whose white is `peak`, measured with this much noise."""
+        if (function := self.function) is not None:
+            return lambda y: torch.as_tensor(function(y, operator))
+        if self.name in _PRESETS:
+            restorer = Restorer(operator, **{"noise": noise} | self.options)
+            return lambda y: restorer(y).image
+        if isinstance(self.model, Model):
+            self.model.check(operator)
+        network = self.model.network if isinstance(self.model, Model) else self.model
+        if self.name in SEARCHES:
+            rival = partial(self._search, network, operator)
+        elif self.name in END_TO_END or self.name == "pinv":
+            rival = partial(self._in_one_pass, network, operator, noise / peak)
+        else:
+            rival = self._as_in_the_paper(network, operator, noise / peak)
+
+        def restore(y: Tensor) -> Tensor:
+            if isinstance(network, nn.Module):
+                network.to(y.device)
+            return peak * rival(operator.measurements(y)[0] / peak).reshape(operator.shape)
+
+        return restore
+
+    def _in_one_pass(self, network: Any, operator: Operator, noise: float, y: Tensor) -> Tensor:
+        given = Given.of(operator, y, noise)
+        return given.scene.crop(given.pinv if network is None else END_TO_END[self.name](network, given))
+
+    def _search(self, generator: Any, operator: Operator, y: Tensor) -> Tensor:
+        options = {key: self.options[key] for key in ("steps", "seed") if self.options.get(key) is not None}
+        options |= {"rate": self.options["step"]} if self.options.get("step") else {}
+        search: Any = SEARCHES[self.name](Layered.of(generator), **options)
+        # A stage may begin on the picture that the last one ended on, which is no reason to stop.
+        return run(search, Problem(operator, y), operator.backward(y), tolerance=-1).x
+
+    def _as_in_the_paper(self, network: Any, operator: Operator, noise: float) -> Restore:
+        """The paper's Algorithm 2, or another solver in its place: from H⁺y + SᵀG(y), with the term of Eq. 8."""
+        options = {"solver": "pgd", "penalty": "null"} | self.options | _PLAIN | {"noise": noise, "peak": 1.0}
+        restorer, settings = Restorer(operator, **options), Settings.of(options)
+        gamma = _PAPER_GAMMA if settings.gamma is None else settings.gamma
+        gamma_graph = _PAPER_GAMMA_GRAPH if settings.gamma_graph is None else settings.gamma_graph
+        gamma_graph *= self.name == "gsnr-paper"
+
+        @cache
+        def subspace() -> Any:
+            seen = Given.of(operator, torch.zeros(1, *operator.measured_shape), noise).operator
+            return modes_of(network, seen, self.model.graph["name"], self.model.graph["modes"])
+
+        def restore(y: Tensor) -> Tensor:
+            if not y.any():
+                return operator.backward(y)
+            setup, given = restorer.prepare(y[0]), Given.of(operator, y, noise)
+            x, problem = given.pinv.to(setup.start), replace(setup.problem, operator=given.operator)
+            if network is not None:
+                modes, target, power = subspace(), prediction(network, given).to(x), given.operator.norm**2
+                weights = gamma * power, gamma_graph * power
+                term = Penalty(
+                    given.operator, modes.graph, modes, target, *weights, setup.mean, settings.penalty
+                )
+                x, problem = x + modes.project(target - x), replace(problem, term=term)
+            x = x if setup.solver is None else run(setup.solver, problem, x, settings.tolerance).x
+            return given.scene.crop(x if noise else problem.fitted(x))
+
+        return restore
+
+
+def _is_path(spec: Any) -> bool:
+    return isinstance(spec, PathLike) or (isinstance(spec, str) and spec.lower().endswith(".safetensors"))
