@@ -65,8 +65,10 @@ def block_sensing(block: int, percent: int, seed: int) -> gsnr.Matrix:
 class Instruments:
     """Draws batches of about 16,000 pixels, each from one random instrument."""
 
-    def __init__(self, photographs: Photographs, grey: GreyPictures) -> None:
-        self._photographs, self._grey = photographs, grey
+    def __init__(
+        self, photographs: Photographs, grey: GreyPictures, device: torch.device | str = "cpu"
+    ) -> None:
+        self._photographs, self._grey, self._device = photographs, grey, device
 
     def _truth(self, operator: gsnr.Operator, generator: torch.Generator, mri: float = 0.03) -> Tensor:
         side = operator.scene().operator.shape[-1] if operator.channels == 3 else operator.shape[-1]
@@ -119,4 +121,4 @@ class Instruments:
         if operator.complex_pictures:
             phase = gaussian_filter(rng.normal(size=operator.shape[-2:]), 20, mode="nearest") * 20
             truth = truth[:1] * torch.from_numpy(np.exp(1j * (phase + rng.uniform(0, 7)))).to(torch.complex64)
-        return Batch.measured(truth, operator, noise, generator, contrast)
+        return Batch.measured(truth.to(self._device), operator, noise, generator, contrast)

@@ -34,7 +34,7 @@ _HOMES = {
     "export": ("to_deepinv",),
     "training.learned_graph": ("learn_graph",),
     "trainer": ("train",),
-    "evaluation": ("evaluate",),
+    "evaluation": ("evaluate", "Training"),
     "analysis": ("analyze",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -13,7 +13,9 @@ from gsnr.noise import estimate_noise
 from gsnr.operators.base import Operator
 from gsnr.predictors.field import FieldMean
 
-_GRAIN = 0.04  # of the contrast; fainter noise is the picture's own grain, and is kept unless it is amplified
+_GRAIN = (
+    0.035  # of the contrast; fainter noise is the picture's own grain, and is kept unless it is amplified
+)
 _STRUCTURELESS = 0.8  # of the contrast; a louder "noise" is the picture itself
 _SAMPLE_PIXELS = 2**20
 
@@ -72,8 +74,9 @@ def estimate_levels(
     spread = (values - values.mean(1, keepdim=True)) / top
     contrast = top * max(spread.abs().square().mean().sqrt().item(), 1e-4)
     if noise is None:
-        level = estimate_noise(y, operator)
-        if not operator.amplifies and not _GRAIN < level / operator.gain / contrast < _STRUCTURELESS:
+        level, texture = estimate_noise(y, operator)
+        grain = _GRAIN * min(max(texture, 1), 2.5)  # texture with no flat place in it can pass for noise
+        if not operator.amplifies and not grain < level / operator.gain / contrast < _STRUCTURELESS:
             level = 0.0
     else:
         level = noise / largest

@@ -36,6 +36,10 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def name(self) -> str:
+        return self.training.get("name", f"trained {self.kind}")
+
     def difference(self, operator: Operator) -> str | None:
         """The first way in which `operator` is not the one that this model was trained for."""
         channels = self.training.get("channels")

@@ -1,6 +1,7 @@
 """The noise level, estimated where the signal is weakest."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,16 +17,22 @@ from gsnr.operators.base import Operator
 
 _PATCHES = 12_000
 _PATCHES_PER_DIMENSION = 8  # fewer do not pin down the quiet directions
-_STRIP = (
-    4  # scattered pixels are read in strips this high, so that neighbours in the list are near each other
-)
+_LEAST_PATCHES = 200
+_STRIP = 4  # scattered pixels are read in strips this high, so that neighbours in the list lie near
 
 
-def estimate_noise(y: Tensor, operator: Operator) -> float:
-    """The standard deviation of white noise on one picture's measurements (1, *measured_shape)."""
+class Noise(NamedTuple):
+    level: float  # a standard deviation
+    texture: float = (
+        1.0  # how much louder than that even the flattest patches are; near 1 if it is really noise
+    )
+
+
+def estimate_noise(y: Tensor, operator: Operator) -> Noise:
+    """The white noise on one picture's measurements (1, *measured_shape)."""
     view = operator.as_picture(y)
     if view is None:
-        return _from_weak_directions(y, operator)
+        return Noise(_from_weak_directions(y, operator))
     picture, known = view[0].reshape(-1, *view[0].shape[-2:]), view[1]
     known = None if known is None else known.expand_as(picture)
     # Colours share their detail but not their noise, so together they tell the two apart best. Where noise will
@@ -35,12 +42,12 @@ def estimate_noise(y: Tensor, operator: Operator) -> float:
         for patches in (_square_patches, _scattered_patches):
             if (level := _quiet_level(patches(picture, known, joint))) is not None:
                 return level
-    return 0.0
+    return Noise(0.0)
 
 
 def _square_patches(picture: Tensor, known: Tensor | None, joint: bool) -> Tensor:
     channels, height, width = picture.shape
-    side = min(4 if joint else 6, max(min(height, width) // 4, 2), height, width)
+    side = min(4 if joint else 6, max(min(height, width) // 4, 3), height, width)
     stride = max(1, int(math.sqrt(height * width * (1 if joint else channels) / _PATCHES)))
 
     def cut(planes: Tensor) -> Tensor:
@@ -78,14 +85,14 @@ def _unclipped(patches: Tensor) -> Tensor:
     return patches[(patches.amin(1) > patches.min()) & (patches.amax(1) < patches.max())]
 
 
-def _quiet_level(patches: Tensor) -> float | None:
+def _quiet_level(patches: Tensor) -> Noise | None:
     """The spread of the flattest patches along the directions in which patches vary least.
 
     Directions come from one half of the patches and the level from the other, and flatness is judged on the
     remaining directions, so neither choice biases the estimate of white noise.
     """
     count, size = patches.shape
-    if size < 4 or count < _PATCHES_PER_DIMENSION * size:
+    if size < 4 or count < max(_PATCHES_PER_DIMENSION * size, _LEAST_PATCHES):
         return None
     patches = patches.double()
     patches = patches - patches.mean(0)
@@ -100,7 +107,8 @@ def _quiet_level(patches: Tensor) -> float | None:
     )
     # Some texture leaks even into these directions. How much shows in how the floor rises with it.
     leak = min(max((busy - flat) / (busy_texture - flat_texture or 1), 0), 0.9)
-    return math.sqrt(max(flat - leak * max(flat_texture - flat, 0) / (1 - leak), 0))
+    variance = max(flat - leak * max(flat_texture - flat, 0) / (1 - leak), 0)
+    return Noise(math.sqrt(variance), flat_texture / (flat or 1))
 
 
 def _from_weak_directions(y: Tensor, operator: Operator) -> float:
@@ -119,7 +127,7 @@ def _under_the_spectrum(both: Tensor, operator: Operator) -> float:
     """Energy along an eigenvector of H C Hᵀ is s² θ + σ², so σ² is where the line through two bands meets θ = 0."""
     symbol = Grid().symbol(COSINE, *operator.shape[-2:])
     assert symbol is not None
-    covariance = (1 / (symbol + 0.02) / operator.norm**2).to(both.device, both.real.dtype)
+    covariance = (1 / (symbol + 0.1) ** 2 / operator.norm**2).to(both.device, both.real.dtype)
 
     def seen_covariance(y: Tensor) -> Tensor:
         return operator.forward(COSINE.inverse(COSINE.forward(operator.backward(y)) * covariance))
@@ -134,4 +142,5 @@ def _under_the_spectrum(both: Tensor, operator: Operator) -> float:
     if strong_theta < 1.3 * weak_theta:
         return 0.0
     floor = weak - max(strong - weak, 0) * weak_theta / (strong_theta - weak_theta)
-    return math.sqrt(floor) if floor > 0.7 * weak else 0.0  # a smaller floor may be the picture's texture
+    # A low floor may be the picture's texture. A high one leaves little but noise in the weak band.
+    return math.sqrt(0.25 * floor + 0.75 * weak) if floor > 0.6 * weak else 0.0

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gsnr.devices import pick_device
+from gsnr.diagnostics.error_bars import calibration_for, half_widths
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.estimates import Levels, estimate_levels
 from gsnr.linalg.arrays import like
@@ -23,6 +24,7 @@ Progress = Callable[[float], None]  # called with the fraction done
 
 _TILE = 640
 _LEAST_MARGIN = 24
+_TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 _PICTURES_IN_MEMORY = {True: 3, False: 20}  # working copies of the whole picture, with tiles and without
 
 
@@ -51,7 +53,7 @@ class Restorer:
         self.operator, self.settings = operator, Settings.of(options)
         self._planner = Planner(operator, self.settings)
         self._margin = max(_LEAST_MARGIN, 3 * (operator.reach or 0))
-        self._tile = max(_TILE, 8 * self._margin)
+        self._tile = max(_TILE, _TILE_PER_MARGIN * self._margin)
         # A count of modes, or a user's own Laplacian, speaks of the whole picture.
         whole = isinstance(self.settings.modes, int) or hasattr(self.settings.graph, "shape")
         self._tiled = (
@@ -119,7 +121,7 @@ class Restorer:
 
     def _normalised(self, y: Tensor, levels: Levels) -> Tensor:
         y = y / levels.unit
-        if self._planner.denoiser_model() is None:
+        if self._planner.denoiser is None:
             return y
         return y.to(torch.complex64 if y.is_complex() else torch.float32)  # the network is no more precise
 
@@ -129,7 +131,9 @@ class Restorer:
             zeros = operator.backward(y)
             return Result(zeros, "converged", error_bars=zeros.real.clone())
         levels, solved = self._levels(y), []
-        sides = operator.shape[-2:]
+        models, sides = (self._planner.predictor(levels), self._planner.denoiser), operator.shape[-2:]
+        if self.settings.error_bars:
+            calibration_for(models, operator, self.settings)  # a refusal comes before the wait
         tile = self._tile if self._tiled else max(sides)
         tiles = math.prod(len(spans(side, tile, self._margin, operator.period)) for side in sides)
 
@@ -148,7 +152,8 @@ class Restorer:
             solved.append((replace(outcome, x=x.new_empty(0)), setup.choices, misfit))
             if not self.settings.error_bars:
                 return setup.scene.crop(x)
-            return setup.scene.crop(torch.cat([x, self._error_bars(setup, x).to(x)]))
+            bars = half_widths(models, operator, self.settings, setup, x / levels.unit) * levels.unit
+            return setup.scene.crop(torch.cat([x, bars.to(x)]))
 
         stack = in_tiles(restore_tile, sides, tile, self._margin, operator.period)
         outcome, choices, _ = solved[-1]
@@ -183,15 +188,6 @@ class Restorer:
             measured * y.numel()
         )
         return x * levels.unit, misfit
-
-    def _error_bars(self, setup: Setup, x: Tensor) -> Tensor:
-        from gsnr.diagnostics.error_bars import half_widths
-
-        models = self._planner.predictor(setup.levels), self._planner.denoiser_model()
-        return (
-            half_widths(models, self.operator, self.settings, setup, x / setup.levels.unit)
-            * setup.levels.unit
-        )
 
 
 def restore(y: Any, operator: Operator, *, progress: Progress | None = None, **options: Any) -> Result:

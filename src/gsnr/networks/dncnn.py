@@ -9,6 +9,7 @@ from torch.nn import functional
 from gsnr.networks.precision import fast_precision
 
 _PROBE_SIDE = 16  # power iteration runs on a periodic picture this large while training
+_BIAS_GAIN = 10.0  # lets a bias reach a few σ within a short run
 _GRID = 32  # frequencies per axis at which the norm is finally computed
 
 
@@ -21,7 +22,7 @@ class NormalisedConvolution(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         # Starting near the identity lets the signal through a stack of layers that can only shrink it.
-        self.weight = nn.Parameter(nn.init.dirac_(torch.empty(outputs, inputs, 3, 3)))
+        self.weight = nn.Parameter(nn.init.dirac_(torch.empty(outputs, inputs, 3, 3)) * (inputs == outputs))
         self.weight.data += torch.randn_like(self.weight) * 0.1 / math.sqrt(9 * max(inputs, outputs))
         self.register_buffer("probe", torch.randn(1, inputs, _PROBE_SIDE, _PROBE_SIDE))
         self.register_buffer("norm", torch.ones(()))
@@ -53,7 +54,7 @@ class NormalisedConvolution(nn.Module):
 class LipDnCNN(nn.Module):
     """D = I − R, where R is a stack of normalised convolutions and so has a Lipschitz constant of `lipschitz`.
 
-    It is trained for one range of noise, and ignores `sigma`; denoiser scaling adjusts its strength.
+    Its biases are multiples of σ, which is denoiser scaling built in and leaves that constant as it is.
     """
 
     period = 1
@@ -64,15 +65,16 @@ class LipDnCNN(nn.Module):
         self.lipschitz = lipschitz
         sizes = [channels, *[width] * (depth - 1), channels]
         self.layers = nn.ModuleList(map(NormalisedConvolution, sizes[:-1], sizes[1:]))
-        self.biases = nn.Parameter(torch.zeros(depth - 1, width, 1, 1, 1))
+        self.biases = nn.Parameter(torch.zeros(depth - 1, width, 1))
 
     def forward(self, x: Tensor, sigma: float | Tensor = 0.0) -> Tensor:
-        features = (x - 0.5).to(self.biases.dtype, memory_format=torch.channels_last)
+        # The first layer takes differences of nearly equal pixels, which bfloat16 would round away.
+        features = self.layers[0]((x - 0.5).to(self.biases.dtype, memory_format=torch.channels_last))
+        level = _BIAS_GAIN * torch.as_tensor(sigma).to(features).reshape(-1, 1, 1, 1)
         with fast_precision(x.device):
-            for layer, bias in zip(self.layers[:-1], self.biases, strict=True):
-                features = layer(features)
-                # Sorting pairs of channels is a 1-Lipschitz non-linearity that, unlike ReLU, loses no signal.
-                first, second = (features + bias[..., 0].to(features.dtype)).chunk(2, 1)
-                features = torch.cat([torch.minimum(first, second), torch.maximum(first, second)], 1)
-            residual = self.layers[-1](features)
-        return x - self.lipschitz * residual.to(x.dtype)
+            for layer, bias in zip(self.layers[1:], self.biases, strict=True):
+                # Sorting pairs of channels is 1-Lipschitz like ReLU, but loses none of the signal.
+                first, second = (features + (level * bias[..., None]).to(features.dtype)).chunk(2, 1)
+                excess = (first - second).relu()
+                features = layer(torch.cat([first - excess, second + excess], 1))
+        return x - self.lipschitz * features.to(x.dtype)

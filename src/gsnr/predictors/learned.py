@@ -11,6 +11,17 @@ from gsnr.denoisers.wrappers import Equivariant, OnAnyPicture, Tiled
 from gsnr.modes.base import Weighting
 from gsnr.operators.base import Operator
 from gsnr.operators.bayer import Bayer
+from gsnr.operators.convolution import Convolution
+from gsnr.operators.kernels import is_centred
+
+
+def symmetries_of(operator: Operator, turns: bool) -> list[int]:
+    """The flips to average a predictor over: those that it was trained with, and that leave the operator alone."""
+    symmetric = isinstance(operator, Bayer)
+    if isinstance(operator, Convolution) and is_centred(operator.kernel, operator.scale):
+        kernel = operator.kernel
+        symmetric = kernel.shape == kernel.T.shape and torch.allclose(kernel, kernel.T)
+    return ([0, 1, 2, 3] if turns else [0, 4]) if symmetric else [0]
 
 
 def corrected(

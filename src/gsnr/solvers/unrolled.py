@@ -7,14 +7,14 @@ from typing import Any
 from torch import Tensor
 
 from gsnr.denoisers.recurrent import Recurrent
-from gsnr.denoisers.wrappers import OnAnyPicture
+from gsnr.denoisers.wrappers import Denoiser, Equivariant, OnAnyPicture, Tiled
 from gsnr.problem import Problem
 from gsnr.solvers.pnp import ADMM
 
 
 @dataclass(frozen=True)
 class Unrolled:
-    """ADMM whose denoiser, a CompactNet that remembers, keeps its features from one step to the next."""
+    """ADMM whose network, if it is one that remembers, keeps its features from one step to the next."""
 
     network: Any
     strengths: Sequence[float]
@@ -25,5 +25,7 @@ class Unrolled:
         return len(self.strengths)
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
-        denoiser = OnAnyPicture(Recurrent(self.network, self.symmetries))
-        return ADMM(denoiser, self.strengths, self.pull)(problem, x)
+        denoiser: Denoiser = Equivariant(Tiled(self.network, self.network.period), self.symmetries)
+        if getattr(self.network, "remembers", False):
+            denoiser = Recurrent(self.network, self.symmetries)
+        return ADMM(OnAnyPicture(denoiser), self.strengths, self.pull)(problem, x)

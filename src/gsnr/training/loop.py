@@ -123,7 +123,11 @@ def fit(
         steps, seconds = record.steps + 1, cast(float, team.from_leader(time.perf_counter() - started))
         running = record.loss + (value.item() - record.loss) / min(steps, 200)
         record = Record(steps, seconds, running, max(steps / budget.steps, seconds / 60 / budget.minutes))
-        if checkpoint and team.rank() == 0 and seconds - saved_at > _SAVE_EVERY_SECONDS:
+        if (
+            checkpoint
+            and team.rank() == 0
+            and (seconds - saved_at > _SAVE_EVERY_SECONDS or record.fraction >= 1)
+        ):
             _save(checkpoint, network, optimiser, record)
             saved_at = seconds
         if progress:

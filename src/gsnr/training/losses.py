@@ -17,6 +17,7 @@ from gsnr.solvers import schedules
 from gsnr.solvers.unrolled import Unrolled
 from gsnr.training.loop import Loss
 
+DENOISER_NOISE = (0.004, 0.3)  # what a solver asks of its denoiser, from its last step to its first
 CONTRAST = 0.22  # the standard deviation of a typical photograph
 
 
@@ -52,6 +53,7 @@ class Batch:
 
 
 Source = Callable[[torch.Generator], Batch]
+Draw = Callable[[torch.Generator], Tensor]  # clean patches
 
 
 def picture_error(estimate: Tensor, truth: Tensor) -> Tensor:
@@ -75,10 +77,9 @@ def predictor_loss(network: nn.Module, source: Source, field: dict[str, Any] | N
     return loss
 
 
-def denoiser_loss(
-    network: nn.Module, draw: Callable[[torch.Generator], Tensor], low: float, high: float
-) -> Loss:
-    """The network removes white Gaussian noise with a standard deviation between `low` and `high`."""
+def denoiser_loss(network: nn.Module, draw: Draw) -> Loss:
+    """The network removes white Gaussian noise, at every level that a solver asks for."""
+    low, high = DENOISER_NOISE
 
     def loss(generator: torch.Generator) -> Tensor:
         clean = draw(generator)
@@ -90,11 +91,13 @@ def denoiser_loss(
     return loss
 
 
-def solver_loss(network: nn.Module, source: Source) -> Loss:
+def solver_loss(network: nn.Module, source: Source, draw: Draw) -> Loss:
     """The network is the denoiser of the default solver, unrolled, and so learns to remove its artifacts.
 
     This is our reading of how the slides' AR operator is trained; its authors published no training code.
+    A share of plain denoising keeps the network fit for the other solvers.
     """
+    alone = denoiser_loss(network, draw)
 
     def loss(generator: torch.Generator) -> Tensor:
         batch = source(generator)
@@ -102,6 +105,8 @@ def solver_loss(network: nn.Module, source: Source) -> Loss:
         schedule = schedules.learned(scene.operator, batch.noise, batch.contrast)
         problem = Problem(scene.operator, y, None, schedule.variance, QUICK)
         *_, x = Unrolled(network, schedule.strengths, schedule.pull)(problem, mean)
-        return picture_error(scene.crop(x if batch.noise else problem.fitted(x)), batch.truth)
+        return picture_error(scene.crop(x if batch.noise else problem.fitted(x)), batch.truth) + 0.3 * alone(
+            generator
+        )
 
     return loss

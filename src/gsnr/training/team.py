@@ -24,7 +24,9 @@ def joined() -> Iterator[None]:
 
 
 def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
+    if distributed.is_initialized():
+        return distributed.get_rank()
+    return int(os.environ["RANK"]) if distributed.is_torchelastic_launched() else 0
 
 
 def size() -> int:

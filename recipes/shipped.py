@@ -1,0 +1,203 @@
+"""Train the shipped weights, validate them and write them into the package.
+
+    python recipes/shipped.py DATA WORK [--only STAGE ...]
+    python recipes/calibrate.py DATA
+
+DATA holds the folders natural, lossless and mri. WORK keeps each stage's weights, so a rerun goes on from
+where the last one stopped.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from instruments import SIDE, Instruments
+from pictures import GreyPictures, Photographs, as_tensor, split
+from PIL import Image
+
+import gsnr
+from gsnr.devices import pick_device
+from gsnr.networks.compact import CompactNet
+from gsnr.networks.seeding import seeded
+from gsnr.training import losses
+from gsnr.training.loop import Budget, Checkpoint, Loss, fit
+from gsnr.training.patches import uniform
+from gsnr.validation import HeldOut, tuned
+
+WEIGHTS = Path(gsnr.__file__).parent / "weights"
+MOST_NOISE = 0.06  # that a predictor is trained for, on a picture of contrast about 0.2
+DEVICE = pick_device(None)
+photographs = cache(Photographs)
+
+
+@dataclass(frozen=True)
+class Stage:
+    network: Callable[[], CompactNet]
+    loss: Callable[[CompactNet, Path], Loss]
+    steps: int
+    rate: float
+    after: str | None = None  # the stage whose weights it starts from, as far as they fit
+    operator: gsnr.Operator | None = None
+    symmetries: int = 1
+
+
+def gaussian_noise(network: CompactNet, data: Path) -> Loss:
+    colour = photographs(data, (1.0, 0.7), 150, 0)
+    grey = GreyPictures(data, colour)
+    in_colour = losses.denoiser_loss(network, lambda generator: colour.draw(8, SIDE, generator).to(DEVICE))
+    in_grey = losses.denoiser_loss(network, lambda generator: grey.draw(4, SIDE, generator).to(DEVICE))
+    return lambda generator: 2 * in_colour(generator) + in_grey(generator)
+
+
+def inside_the_solver(network: CompactNet, data: Path) -> Loss:
+    colour = photographs(data, (1.0, 0.7), 300, 250)
+    grey = GreyPictures(data, colour)
+
+    def plain(generator: torch.Generator) -> torch.Tensor:
+        return (colour if uniform(generator, 0, 1) < 0.7 else grey).draw(3, SIDE, generator).to(DEVICE)
+
+    return losses.solver_loss(network, Instruments(colour, grey, DEVICE), plain)
+
+
+def predictor(
+    network: Callable[[], CompactNet],
+    operator: gsnr.Operator,
+    pictures: tuple,
+    count: int,
+    noisy: float,
+    **stage,
+) -> Stage:
+    """Batches of `count` patches, of which a share `noisy` has noise beyond the rounding to eight bits."""
+
+    def loss(module: CompactNet, data: Path) -> Loss:
+        def draw(generator: torch.Generator) -> losses.Batch:
+            x = photographs(data, *pictures).draw(
+                count, operator.shape[-1], generator, 0.25 if operator.planar else 0.6
+            )
+            noise = MOST_NOISE * uniform(generator, 0, 1) ** 1.5 * (uniform(generator, 0, 1) < noisy)
+            batch = losses.Batch.measured(x.to(DEVICE), operator, noise, generator)
+            if not operator.planar:
+                return batch
+            # The first patch stands for a grey picture, as the network is shown one.
+            y = batch.y + (torch.rand(batch.y.shape, generator=generator).to(DEVICE) - 0.5) / 255
+            clean = operator.forward(batch.truth[:1])[0]
+            y[0] = (clean.mean(0) + (y[0] - clean)[0]) / math.sqrt(3)
+            batch.truth[0] = batch.truth[0].mean(0) / math.sqrt(3)
+            return replace(batch, y=y)
+
+        return losses.predictor_loss(module, draw)
+
+    return Stage(network, loss, operator=operator, **stage)
+
+
+def upscaler(
+    scale: int, kernel: str, blocks: int, side: int, count: int, pictures: tuple, noisy: float, **stage
+) -> Stage:
+    operator = gsnr.Downsample((3, side * scale, side * scale), scale, kernel)
+    symmetries = {2: 2, 3: 4, 4: 8}[scale]  # about the same cost for each pixel of the result
+    return predictor(
+        lambda: CompactNet(scale, (64,), (blocks,)),
+        operator,
+        pictures,
+        count,
+        noisy,
+        symmetries=symmetries,
+        **stage,
+    )
+
+
+def denoiser() -> CompactNet:
+    return CompactNet(2, (64, 96, 128), (1, 1, 2), remembers=True)
+
+
+# Reductions of the photographs, and the numbers of dead-leaves and woven pictures.
+MIXED, NATIVE, REDUCED = ((1.0, 0.8), 300, 60), ((1.0, 1.0, 0.85), 200, 60), ((0.75, 0.5), 200, 60)
+STAGES = {
+    "gaussian": Stage(denoiser, gaussian_noise, 20_000, 4e-3),
+    "denoiser": Stage(denoiser, inside_the_solver, 10_000, 1e-3, "gaussian"),
+    "bayer": predictor(
+        lambda: CompactNet(2, (64, 96), (2, 1)),
+        gsnr.Bayer((3, 68, 68)),
+        REDUCED,
+        10,
+        0.25,
+        steps=7000,
+        rate=4e-3,
+        symmetries=4,
+    ),
+    "upscaling": upscaler(4, "bicubic", 8, 24, 14, ((1.0, 0.8), 300, 0), 0.25, steps=11_000, rate=4e-3),
+    "x3-bicubic": upscaler(3, "bicubic", 8, 24, 12, MIXED, 0.25, steps=2000, rate=2.5e-3, after="upscaling"),
+    "x3-box": upscaler(3, "box", 8, 24, 12, MIXED, 0.25, steps=800, rate=1.5e-3, after="x3-bicubic"),
+    "x2-bicubic": upscaler(2, "bicubic", 8, 24, 12, MIXED, 0.25, steps=2000, rate=2.5e-3, after="x3-bicubic"),
+    "x2-box": upscaler(2, "box", 8, 24, 12, MIXED, 0.25, steps=800, rate=1.5e-3, after="x2-bicubic"),
+    "x4-bicubic": upscaler(
+        4, "bicubic", 10, 32, 10, NATIVE, 0.12, steps=12_000, rate=2e-3, after="upscaling"
+    ),
+    "x4-box": upscaler(4, "box", 10, 32, 10, NATIVE, 0.12, steps=2500, rate=1e-3, after="x4-bicubic"),
+}
+STEPPING_STONES = ("gaussian", "upscaling")
+
+
+def loaded(stage: Stage, file: Path | None) -> CompactNet:
+    """The stage's network with every weight of `file` that fits. A block that the file lacks starts as no change."""
+    with seeded(0):
+        network = stage.network()
+    if file is not None:
+        own, saved = network.state_dict(), safetensors.torch.load_file(file)
+        weights = {name: 0 * value for name, value in own.items() if name.endswith("second.weight")}
+        weights |= {
+            name: value for name, value in saved.items() if name in own and value.shape == own[name].shape
+        }
+        network.load_state_dict(weights, strict=False)
+    return network
+
+
+def train(name: str, data: Path, work: Path) -> None:
+    stage = STAGES[name]
+    network = loaded(stage, stage.after and work / f"{stage.after}.safetensors").to(DEVICE)
+    fit(
+        network,
+        stage.loss(network, data),
+        Budget(steps=stage.steps),
+        rate=stage.rate,
+        seed=int(stage.after is not None),
+        checkpoint=Checkpoint(work / f"{name}.checkpoint"),
+        progress=lambda record: None if record.steps % 1000 else print(name, record, flush=True),
+    )
+    weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+    safetensors.torch.save_file(weights, work / f"{name}.safetensors")
+
+
+def publish(name: str, data: Path, work: Path) -> None:
+    stage = STAGES[name]
+    network = loaded(stage, work / f"{name}.safetensors").requires_grad_(False)
+    about = {"name": f"built-in {name}", "steps": stage.steps, "after": stage.after}
+    model = gsnr.Model("ar", network, training=about)
+    if stage.operator is not None:
+        about |= {"symmetries": list(range(stage.symmetries)), "relative_noise": MOST_NOISE / 0.2}
+        pictures = [
+            as_tensor(Image.open(file), 1.0 if stage.operator.planar else 0.6).float()
+            for file in split(data / "natural")[1][::3]
+        ]
+        model = gsnr.Model("predictor", network, stage.operator.settings(), {"a": 0.1}, about)
+        model = tuned(model, HeldOut.of(pictures, stage.operator, (0, 0), 144))
+    model.save(WEIGHTS / f"{name}.safetensors", overwrite=True, half=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--only", nargs="+", choices=STAGES, default=STAGES)
+    arguments = parser.parse_args()
+    arguments.work.mkdir(exist_ok=True)
+    for chosen in arguments.only:
+        if not (arguments.work / f"{chosen}.safetensors").exists():
+            train(chosen, arguments.data, arguments.work)
+        if chosen not in STEPPING_STONES:
+            publish(chosen, arguments.data, arguments.work)

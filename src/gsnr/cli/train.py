@@ -1,0 +1,106 @@
+"""gsnr train"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from gsnr.cli.console import progress, say
+from gsnr.cli.options import NO_INSTRUMENT, Count, InstrumentOptions, Output
+from gsnr.cli.pictures import read_pictures
+from gsnr.errors import InputError
+
+
+def train(
+    pictures: Path,
+    /,
+    *,
+    output: Output,
+    kind: Literal["auto", "predictor", "denoiser", "ar"] = "auto",
+    network: Literal["compact", "unet", "lip-dncnn", "spectrum"] = "compact",
+    minutes: float | None = None,
+    epochs: float | None = None,
+    noise_up_to: float | None = None,
+    validation: float = 0.1,
+    from_scratch: bool = False,
+    seed: Count = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    instrument: InstrumentOptions = NO_INSTRUMENT,
+) -> None:
+    """Train a model on true pictures, for gsnr restore --model. Run it again to resume after an interruption.
+
+    Parameters
+    ----------
+    pictures
+        A folder of true pictures, or one stack of them.
+    output
+        The model file, such as model.safetensors.
+    kind
+        auto is a predictor for --scale and --bayer, and otherwise ar: the denoiser, trained inside the solver.
+    network
+        compact, the paper's unet, lip-dncnn, or a fitted spectrum, which takes seconds.
+    minutes
+        How long to train. The default is 10, unless --epochs is given.
+    epochs
+        How many times to go through the pictures' pixels.
+    noise_up_to
+        Train for every noise level from --noise up to this one.
+    validation
+        The share of pictures held out, to weigh the term and to calibrate error bars.
+    from_scratch
+        Do not start from the shipped weights.
+    seed
+        Seeds the weights, the split and the patches.
+    device
+        cpu, cuda or cuda:1. By default a GPU if there is one.
+    overwrite
+        Replace an existing model file.
+    """
+    from gsnr.files import check_destination
+
+    if kind == "denoiser" and instrument.kind is None:
+        instrument = replace(
+            instrument, blur="gaussian:1", noise=instrument.noise or 0.02
+        )  # only to validate it on
+    instrument.require()
+    if output.suffix.lower() != ".safetensors":
+        raise InputError(f"a model is a .safetensors file; write to {output.with_suffix('.safetensors')}")
+    check_destination(output, overwrite=overwrite)
+    truths = list(read_pictures(pictures).values())
+
+    import gsnr
+    from gsnr.training import team
+
+    channels = max(len(truth) for truth in truths)
+    truths = [truth.repeat(3, 0) if (len(truth), channels) == (1, 3) else truth for truth in truths]
+    operator = instrument.operator(instrument.crop(max(truths, key=lambda truth: truth.size)).shape)
+    noise, checkpoint, leads = instrument.noise or 0.0, output.with_suffix(".checkpoint"), team.rank() == 0
+    if leads and checkpoint.exists():
+        say(f"resuming from {checkpoint}")
+    with progress("training") as report:
+        model = gsnr.train(
+            truths,
+            operator,
+            kind=kind,
+            network=network,
+            noise=(noise, noise if noise_up_to is None else noise_up_to),
+            minutes=minutes,
+            epochs=epochs,
+            validation=validation,
+            pretrained=not from_scratch,
+            seed=seed,
+            device=device,
+            checkpoint=checkpoint,
+            progress=(lambda record: report(min(record.fraction, 1))) if leads else None,
+        )
+    if not leads:
+        return
+    model.save(output, overwrite=overwrite)
+    checkpoint.unlink(missing_ok=True)
+    ours, default = model.validation["psnr"], model.validation["default_psnr"]
+    say(f"wrote {output}, a {model.name} from {model.training['pictures']} pictures")
+    say(
+        f"on {model.validation['pictures']} held-out pictures: {ours:.2f} dB with it, {default:.2f} dB without"
+    )
+    if ours <= default:
+        say("it does not beat the default yet; train for longer or on more pictures")

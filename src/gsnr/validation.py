@@ -1,0 +1,123 @@
+"""What held-out pictures say of a trained model: its error in each mode, how far to trust it, its error bars."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsnr.diagnostics.error_bars import Case, calibrate
+from gsnr.errors import InputError
+from gsnr.measure import psnr, simulate
+from gsnr.model import Model
+from gsnr.modes.blocks import shared_blocks
+from gsnr.modes.select import null_modes
+from gsnr.operators.base import Operator
+from gsnr.restorer import Restorer
+from gsnr.terms import term_graph
+from gsnr.training.examples import fitting
+
+_SIDE = 192
+_BANDS = 12
+_TUNING_PICTURES = 8
+_TRUSTS = {
+    True: (0.5, 2.0, 8.0, 32.0),
+    False: (0.0, 0.1, 0.5),
+}  # for a short refinement, and for the full solver
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Measured crops of pictures that training never saw, all of one size."""
+
+    operator: Operator
+    truths: list[Tensor]
+    measurements: list[Tensor]
+
+    @classmethod
+    def of(
+        cls, pictures: Sequence[Tensor], operator: Operator, noise: tuple[float, float], side: int = _SIDE
+    ) -> "HeldOut":
+        typical = torch.tensor([picture.shape[-2:] for picture in pictures]).median(0).values.tolist()
+        part = fitting(operator, typical, max(side, 6 * (operator.reach or 0)))
+        height, width = part.shape[-2:]
+        truths = []
+        for picture in pictures:
+            top, left = (picture.shape[-2] - height) // 2, (picture.shape[-1] - width) // 2
+            if min(top, left) >= 0 and (crop := picture[..., top : top + height, left : left + width]).any():
+                truths.append(crop.reshape(part.shape))
+        if len(truths) < 2:
+            raise InputError(
+                f"validation needs two held-out pictures of at least {height}x{width}; add larger ones"
+            )
+        levels = np.random.default_rng(0).permutation(np.linspace(*noise, len(truths)))
+        return cls(
+            part,
+            truths,
+            [
+                simulate(x, part, level, seed)
+                for seed, (x, level) in enumerate(zip(truths, levels, strict=True))
+            ],
+        )
+
+    def score(self, count: int | None = None, **options: Any) -> float:
+        """The mean PSNR on the first `count` pictures."""
+        restorer, peak = Restorer(self.operator, **options), max(x.abs().max().item() for x in self.truths)
+        pairs = list(zip(self.truths, self.measurements, strict=True))[:count]
+        return float(np.mean([psnr(restorer(y).image, x, peak) for x, y in pairs]))
+
+
+def _mode_errors(model: Model, held_out: HeldOut) -> dict[str, Any]:
+    """The variance of the prediction's error over contrast², on average and in bands of graph frequency."""
+    restorer = Restorer(held_out.operator, model=model, solver="none")
+    errors = []
+    for truth, y in zip(held_out.truths, held_out.measurements, strict=True):
+        setup = restorer.prepare(y)
+        error = torch.zeros_like(setup.start)
+        setup.scene.crop(error).copy_(setup.scene.crop(setup.start) - truth / setup.levels.unit)
+        errors.append(error / setup.levels.contrast)
+    operator, error = setup.problem.operator, torch.cat(errors)
+    graph = term_graph(operator, model.graph.get("a", 0.1))
+    if not operator.nullity or shared_blocks(operator, graph) is None:
+        return {"mean": max(error.abs().square().mean().item(), 1e-12), "eigenvalues": [], "variances": []}
+    modes = null_modes(operator, graph, None)
+    variances = modes.analyze(error).abs().square().mean(0).clamp_min(1e-12).numpy()
+    # Bands widen with frequency, because the error changes fastest among the smoothest modes.
+    edges = np.unique(
+        (np.linspace(0, 1, _BANDS + 1)[1:-1] ** 2 * modes.count).astype(int).clip(1, modes.count - 1)
+    )
+    eigenvalues, variances_by_band = (
+        [float(band.mean()) for band in np.split(values, edges)] for values in (modes.eigenvalues, variances)
+    )
+    return {"mean": float(variances.mean()), "eigenvalues": eigenvalues, "variances": variances_by_band}
+
+
+def tuned(model: Model, held_out: HeldOut) -> Model:
+    """The predictor with its errors, and with the solver and the weight on the term that restore best."""
+    errors = _mode_errors(model, held_out)
+    candidates = [
+        replace(model, validation={"errors": errors | {"trust": trust, "refine": refine}})
+        for refine, trusts in _TRUSTS.items()
+        for trust in trusts
+    ]
+    return max(candidates, key=lambda candidate: held_out.score(_TUNING_PICTURES, model=candidate))
+
+
+def validated(model: Model, held_out: HeldOut) -> Model:
+    """The model with everything that `restore` reads from its validation, and its score beside the default's."""
+    model = tuned(model, held_out) if model.kind == "predictor" else model
+    restorer = Restorer(held_out.operator, model=model)
+    cases = [
+        Case(x, restorer(y).image, restorer.prepare(y))
+        for x, y in zip(held_out.truths, held_out.measurements, strict=True)
+    ]
+    peak = max(x.abs().max().item() for x in held_out.truths)
+    found = {
+        "pictures": len(cases),
+        "psnr": float(np.mean([psnr(case.result, case.truth, peak) for case in cases])),
+        "default_psnr": held_out.score(),
+        "error_bars": calibrate(cases, held_out.operator),
+    }
+    return replace(model, validation=model.validation | found)
