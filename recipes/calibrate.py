@@ -103,11 +103,11 @@ def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, int]]:
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
         sampled = [(downsampled(None, None, 0.7, 0.08), 1), (mosaic(0.9, 0.08), 1)]
-        return [(blurred, 4), (masked, 1), (sensed, 1), (scanned, 8), *sampled]
+        return [(blurred, 3), (masked, 1), (sensed, 1), (scanned, 5), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
-        return [(mosaic(0.15, most), 4)]
-    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), 2)]
+        return [(mosaic(0.15, most), 3)]
+    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), 1)]
 
 
 def restored(case: Measured, options: dict[str, object]) -> Case:

@@ -13,7 +13,7 @@ from gsnr.operators.bayer import Bayer
 from gsnr.operators.mask import Mask
 from gsnr.problem import Problem
 
-VERSION = 1  # of the list below; a calibration is of no use with another
+VERSION = 2  # of the list below; a calibration is of no use with another
 _FAINT = 2e-3  # of the contrast; keeps the logarithms finite
 _EDGE = 16  # pixels over which the frame's edge matters
 
@@ -52,10 +52,10 @@ def _smoothed(planes: Tensor, spacing: int) -> Tensor:
 
 
 def _pyramid(amplitude: Tensor) -> list[Tensor]:
-    """An amplitude around each value, then over all channels further and further out, then everywhere."""
+    """An amplitude around each value, then over all channels further and further out."""
     near = _smoothed(amplitude, 1)
     middle = _smoothed(near.mean(0, keepdim=True), 2)
-    return [near, middle, _smoothed(_smoothed(middle, 4), 8), middle.mean()]
+    return [near, middle, _smoothed(_smoothed(middle, 4), 8)]
 
 
 def features(setup: Setup, x: Tensor) -> list[Tensor]:
@@ -68,10 +68,18 @@ def features(setup: Setup, x: Tensor) -> list[Tensor]:
     )
     padded = functional.pad(x, (1, 1, 1, 1), "replicate")
     down, across = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1], padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
-    slope, curvature, change = torch.hypot(down.abs(), across.abs()), Grid()(x), (x - mean).abs()
+    slope, curvature, change = torch.hypot(down.abs(), across.abs()), Grid()(x), x - mean
+    detail, broad_change = (x - _smoothed(_smoothed(x, 1), 2)).abs(), _smoothed(change, 1)
     colour = (curvature - curvature.mean(0)).abs() if len(x) == 3 else torch.zeros_like(slope[:1])
-    amplitudes = [slope, change, curvature.abs(), x.abs(), slope.new_tensor(relative_noise(setup))]
-    for amplitude in (slope, change, curvature.abs(), colour):
+    amplitudes = [slope, curvature.abs(), detail, _smoothed(detail, 1)]
+    amplitudes += [change.abs(), broad_change.abs(), _smoothed((change - broad_change).abs(), 1)]
+    # Clipped shadows and highlights are flat, and so are easy.
+    amplitudes += [
+        x.abs(),
+        (1 / setup.levels.contrast - x.abs()).abs(),
+        slope.new_tensor(relative_noise(setup)),
+    ]
+    for amplitude in (slope, change.abs(), curvature.abs(), colour):
         amplitudes += _pyramid(amplitude)
 
     operator = setup.problem.operator
@@ -84,5 +92,5 @@ def features(setup: Setup, x: Tensor) -> list[Tensor]:
         to_edge.clamp_max(_EDGE).log1p(),
         slope.new_tensor(1.01 - (operator.nullity or 0) / operator.size).log(),
         known,
-        *((density + 0.01).log() for density in _pyramid(known)[:3]),
+        *((density + 0.01).log() for density in _pyramid(known)),
     ]

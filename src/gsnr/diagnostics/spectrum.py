@@ -80,7 +80,7 @@ class Spectrum:
         if not 1 <= index <= self.nullity:
             raise InputError(f"there is no mode {index}; the modes are numbered from 1 to {self.nullity}")
         if index in (1, self.nullity):
-            return self.extremes[index > 1]
+            return self.extremes[0 if index == 1 else 1]
         if self.exact:
             value = float(self.eigenvalues[index - 1])
         else:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 LEVEL = 0.9
-_HIDDEN, _STEPS, _BATCH, _DECAY = 12, 500, 2048, 0.3
+_HIDDEN, _STEPS, _BATCH, _DECAY = 16, 500, 1024, 0.2
 _VALUES_AT_ONCE = 2**15
 
 

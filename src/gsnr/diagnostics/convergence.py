@@ -1,0 +1,152 @@
+"""Plain plug-and-play on one picture, with and without the GSNR term, beside what the theorems promise."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from gsnr.diagnostics import recovery
+from gsnr.diagnostics.conditioning import Conditioning, conditioning, data_conditioning
+from gsnr.diagnostics.constants import Map, sample_constants, size
+from gsnr.diagnostics.evidence import Figure
+from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.errors import ConvergenceError
+from gsnr.graphs.base import Graph
+from gsnr.linalg.ties import TIE
+from gsnr.penalty import Penalty
+from gsnr.problem import Problem
+from gsnr.solvers.driver import run
+from gsnr.solvers.pnp import PGD
+
+STEPS = 24
+_RED_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One picture (1, *shape), the data fit to its measurements, and what a restoration of them would use."""
+
+    truth: Tensor
+    problem: Problem
+    start: Tensor
+    mean: Tensor
+    prediction: Tensor
+    denoise: Map
+    strength: float
+
+
+class _Shifted(Graph):
+    """L + shift I, whose T puts one more weight on every null mode without a basis or a filter."""
+
+    def __init__(self, graph: Graph, shift: float) -> None:
+        self._graph, self._shift = graph, shift
+        self.name, self.bound = graph.name, graph.bound + shift
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._graph(x).add(x, alpha=self._shift)
+
+
+def _term(spectrum: Spectrum, trial: Trial, p: int, gamma: float, gamma_graph: float) -> tuple[Penalty, int]:
+    """The term, and how many modes it really weights."""
+    operator, graph = spectrum.operator, spectrum.graph
+    if not spectrum.exact:
+        # The filter would cost a hundred products a step.
+        shifted = _Shifted(graph, gamma / gamma_graph)
+        return Penalty(operator, shifted, gamma_graph=gamma_graph, centre=trial.prediction), spectrum.nullity
+    cut = spectrum.eigenvalue(p) + TIE * graph.bound
+    term = Penalty(
+        operator,
+        graph,
+        spectrum.modes,
+        trial.prediction,
+        lambda mu: gamma * (mu <= cut).to(mu),
+        gamma_graph,
+        trial.mean,
+    )
+    return term, int((spectrum.eigenvalues <= cut).sum())
+
+
+def _described(hessian: Conditioning) -> dict[str, Any]:
+    derived = {
+        "condition_number": hessian.condition_number,
+        "best_step": hessian.best_step,
+        "rate": hessian.rate(),
+    }
+    return {"mu": hessian.least, "lambda": hessian.largest} | {
+        name: Figure.derived(value, hessian.least, hessian.largest) for name, value in derived.items()
+    }
+
+
+def _solved(problem: Problem, trial: Trial, step: float) -> tuple[Tensor | None, list[float]]:
+    """The last iterate unless it diverged, and the distance to the truth at the start and after each step."""
+    errors, solver = (
+        [size(trial.start - trial.truth)],
+        PGD(lambda x, _: trial.denoise(x), [0.0] * STEPS, step),
+    )
+    try:
+        return run(solver, problem, trial.start, -1, lambda x: errors.append(size(x - trial.truth))).x, errors
+    except ConvergenceError:
+        return None, errors
+
+
+def convergence(
+    trial: Trial, spectrum: Spectrum | None, p: int, gamma: float | None, gamma_graph: float | None, seed: int
+) -> dict[str, Any]:
+    """JSON, with distances as RMS. The weights are relative to ‖H‖², and by default leave λ as it is."""
+    operator, truth = trial.problem.operator, trial.truth
+    rms, power = operator.size**-0.5, operator.norm**2
+    constants = sample_constants(trial.denoise, operator, truth, trial.strength, seed=seed)
+    hessians, problems, weights = {"data": data_conditioning(operator)}, {"data": trial.problem}, None
+    if spectrum is not None:
+        gamma = 0.5 if gamma is None else gamma
+        gamma_graph = gamma_graph or 0.5 / (spectrum.extremes[1] or 1)
+        term, p = _term(spectrum, trial, p, gamma * power, gamma_graph * power)
+        hessians["graph"] = conditioning(spectrum, 0, 0, gamma_graph * power)
+        hessians["term"] = conditioning(spectrum, p, gamma * power, gamma_graph * power)
+        problems["term"] = replace(trial.problem, term=term)
+        weights = {"p": p, "gamma": gamma, "gamma_graph": gamma_graph}
+
+    # R is α-Lipschitz and zero on its zeros, so the nearest of them is at least this far.
+    distance = Figure(size(truth - trial.denoise(truth)) / (constants.alpha.value or 1), False)
+    runs = {}
+    for name, problem in problems.items():
+        hessian = hessians[name]
+        step = 1 / hessian.largest.value
+        solution, errors = _solved(problem, trial, step)
+        bounds = {
+            "theorem_2": recovery.theorem_2(problem, hessian, constants, step, truth, distance),
+            "joined": recovery.joined_bound(
+                problem, hessian, trial.denoise, constants.lipschitz, step, truth
+            ),
+        }
+        runs[name] = {
+            "step": step,
+            "errors": [error * rms for error in errors],
+            "admissible_steps": recovery.admissible_steps(hessian, constants.alpha.value),
+            "red_drift": None
+            if solution is None
+            else recovery.red_drift(problem, trial.denoise, solution, _RED_STEPS),
+        }
+        for kind, bound in bounds.items():
+            runs[name][kind] = {
+                "factor": bound.factor,
+                "offset": replace(bound.offset, value=bound.offset.value * rms),
+                "limit": replace(bound.limit, value=bound.limit.value * rms),
+                "standing": bound.standing,
+                "errors": [error * rms for error in bound.errors(errors[0], STEPS)],
+            }
+    on_range = Conditioning(constants.restricted, hessians["data"].largest)
+    return {
+        "weights": weights,
+        "conditioning": {name: _described(hessian) for name, hessian in hessians.items()},
+        "denoiser": {
+            "strength": trial.strength,
+            "delta": replace(constants.delta, value=constants.delta.value * rms),
+            "alpha": constants.alpha,
+            "lipschitz": constants.lipschitz,
+            "nonexpansive": "refuted" if constants.lipschitz.value > 1 + 1e-4 else "not refuted",
+            "restricted_mu": constants.restricted,
+            "restricted_factor": recovery.restricted_factor(on_range, constants.alpha, runs["data"]["step"]),
+        },
+        "runs": runs,
+    }

@@ -1,0 +1,96 @@
+"""The part of an instrument, and the parts of the pictures, that an analysis studies.
+
+An instrument that is the same everywhere has the same curves, as shares of n, on a window as on the whole.
+"""
+
+import math
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsnr.diagnostics.coverage import mean_colour
+from gsnr.modes.dense import dense_matrix
+from gsnr.operators.base import Operator
+from gsnr.operators.matrix import Matrix
+
+WINDOW = 192
+_ITERATING_WINDOW = 32  # small enough to factorise an operator that has no closed form
+_FACTORISED_SIZE = 4096
+_PIXELS, _MOST_SAMPLES = 2**18, 32
+_TAPER = 12
+
+
+def _corners(whole: tuple[int, ...], size: tuple[int, ...], period: int) -> list[tuple[int, ...]]:
+    """The top left of each window in a grid that reaches every edge."""
+    starts = (
+        np.linspace(0, (side - part) // period, math.ceil(side / part)).astype(int) * period
+        for side, part in zip(whole[-2:], size[-2:], strict=True)
+    )
+    return list(product(*(axis.tolist() for axis in starts)))
+
+
+def window_of(operator: Operator, side: int | None) -> Operator:
+    """The instrument on a window of about this side, or itself if it sees only whole pictures."""
+    if side is None:
+        side = WINDOW if operator.twin.direct else _ITERATING_WINDOW
+    side = max(side, 2 * (getattr(operator, "blur", operator).reach or 0) + 2)
+    step = math.lcm(operator.period, 2)
+    size = tuple(min(math.ceil(side / step) * step, whole) for whole in operator.shape[-2:])
+    if size == operator.shape[-2:]:
+        return operator
+    if operator.observed is None:
+        return operator.patch(size[0], size[1]) or operator
+
+    def measured(part: Operator) -> float:
+        return 1.0 if part.observed is None else part.observed.value.float().mean().item()
+
+    # Of a mask, take the part most like the whole; one without holes would have nothing to show.
+    patches = (operator.patch(*size, *corner) for corner in _corners(operator.shape, size, operator.period))
+    holed, share = (part for part in patches if part and measured(part) < 1), measured(operator)
+    return min(holed, key=lambda part: abs(measured(part) - share), default=operator)
+
+
+def stand_in(operator: Operator) -> Operator:
+    """An operator with the same null space, and a projector that need not iterate where that can be had."""
+    twin = operator.twin
+    part = twin.with_channels(None) if twin.planar else twin
+    if twin.direct or twin.complex_pictures or part.size > _FACTORISED_SIZE:
+        return twin
+    return Matrix(dense_matrix(part.forward, part), twin.shape)
+
+
+def sample_count(window: Operator) -> int:
+    """How many windows an analysis reads by default."""
+    return min(max(_PIXELS // math.prod(window.shape[-2:]), 1), _MOST_SAMPLES)
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """At most `most` of the numbers below `count`, spread out."""
+    taken = min(count, most)
+    return [(2 * index + 1) * count // (2 * taken) for index in range(taken)]
+
+
+def cut_windows(pictures: Tensor, window: Operator, most: int) -> dict[tuple[int, ...], Tensor]:
+    """Windows spread over the pictures, by (picture, top, left). Blank ones say nothing and are left out."""
+    height, width = window.shape[-2:]
+    corners = _corners(tuple(pictures.shape), window.shape, window.period)
+    cuts = {
+        (index, top, left): pictures[index, ..., top : top + height, left : left + width]
+        for index, (top, left) in product(range(len(pictures)), corners)
+    }
+    varied = [place for place, x in cuts.items() if (x != x[..., :1, :1]).any()]
+    return {varied[index]: cuts[varied[index]] for index in evenly(len(varied), most)}
+
+
+def tapered(x: Tensor, truth: Tensor) -> Tensor:
+    """Faded to the truth's mean colour at the edges, where a periodic stand-in would see a false jump."""
+    ramps = (
+        (
+            (torch.arange(side) + 0.5).minimum(side - 0.5 - torch.arange(side)) / min(_TAPER, side / 4)
+        ).clamp_max(1)
+        for side in x.shape[-2:]
+    )
+    down, across = ((ramp * math.pi / 2).sin().square() for ramp in ramps)
+    return mean_colour(truth) + (x - mean_colour(truth)) * down[:, None] * across

@@ -1,0 +1,6 @@
+"""Self-contained pages about an instrument, and about one restoration."""
+
+from gsnr.report.analysis import analysis_page
+from gsnr.report.restoration import restoration_page
+
+__all__ = ["analysis_page", "restoration_page"]
