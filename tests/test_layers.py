@@ -16,9 +16,10 @@ operators graphs networks files
 modes denoisers problem measure
 predictors solvers penalty
 noise>estimates settings model
-diagnostics training baselines
-shipped>terms>plan>restorer
-trainer evaluation analysis export report experiments
+diagnostics training>baselines
+shipped>solver_choice>terms>plan>restorer
+validation
+trainer>evaluation>experiments analysis stacked>export report
 jobs
 cli
 """

@@ -77,6 +77,7 @@ def test_options(command, options, cause):
         ("restore y.npy -o x.png --matrix A.npy", "--shape"),
         ("restore y.npy -o x.png --matrix A.npy --shape 16", "HEIGHTxWIDTH"),
         ("restore y.npy -o x.png --matrix A.npy --shape 4x4", "measure (8,)"),
+        ("restore y.npy -o x.npy --matrix A.npy --shape 2x2", "16 columns"),
         ("restore y.npy -o x.png --matrix A.npy --shape 5x5", "16 columns"),
         ("restore y.npy -o x.png --hadamard 0.1 --shape 50x50", "power of two"),
         ("restore y.npy -o x.png --hadamard 0.1 --shape 65536x65536", "250 megapixels"),

@@ -139,6 +139,13 @@ def test_every_form_of_mask_and_whatever_lies_under_it(command):
     assert psnr(results[0], photograph()) > 24
 
 
+def test_erased_holes_show_once_filled(command):
+    save("holes.png", holes())
+    save("torn.png", np.dstack([photograph(), ~holes()]))
+    command(f"restore torn.png -o x.png --missing holes.png {QUICK}")
+    assert (load("x.png")[..., 3] == 255).all()
+
+
 @pytest.mark.parametrize(("pattern", "orientation"), [("RGGB", 1), ("GBRG", 6)])
 def test_camera_raw_gets_the_colours_that_libraw_gives(command, pattern, orientation):
     write_dng(Path("photo.DNG"), pattern, orientation)
@@ -162,11 +169,17 @@ def test_it_tells_what_it_chose(command):
     assert 0 < float(re.search(r"data residual ([^;]+)", out)[1]) < 0.05
 
 
-def test_error_bars_and_report(command):
-    save("<b>.png", np.dstack([grey(24, 24)] * 3))
-    command("restore <b>.png -o x.png --scale 2 --error-bars bars.tif --report page.html")
-    bars, page = tifffile.imread("bars.tif"), Path("page.html").read_text("utf-8")
+def test_error_bars_have_the_shape_of_the_result(command):
+    save("a.png", np.dstack([grey(24, 24)] * 3))
+    command("restore a.png -o x.png --scale 2 --error-bars bars.tif")
+    bars = tifffile.imread("bars.tif")
     assert (bars.shape, bars.dtype) == ((48, 48, 3), np.float32)
     assert 0 < np.median(bars) < 0.2
+
+
+def test_a_name_stays_text_in_the_report(command):
+    save("<b>.png", mosaic(photograph()))
+    command("restore <b>.png -o x.png --bayer RGGB --report page.html")
+    page = Path("page.html").read_text("utf-8")
     assert "&lt;b&gt;.png" in page
     assert "<b>.png" not in page

@@ -192,10 +192,10 @@ class Instrument:
             return 3 if self.bayer else math.prod(lead), *size
         if self.fixed_size is None:
             raise InputError(f"{flag(self.kind)} needs the picture's size; add it as in --shape 48x64")
-        # A matrix with a column for every channel's pixels measures them together.
+        # Three columns for each pixel are the colours. Any other multiple is more likely a wrong --shape.
         pixels = int(self.block) ** 2 if self.block else math.prod(self.fixed_size)
-        together = 0 if self.matrix is None else self.arrays["matrix"].shape[1] // pixels
-        return together if together > 1 else math.prod(measured[: -2 if self.block else -1]), *self.fixed_size
+        colour = self.matrix is not None and self.arrays["matrix"].shape[1] == 3 * pixels
+        return 3 if colour else math.prod(measured[: -2 if self.block else -1]), *self.fixed_size
 
     @cached_property
     def record_shape(self) -> tuple[int, ...]:

@@ -52,6 +52,13 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         pages = _mosaic(path, picture.pixels, instrument.bayer) if instrument.bayer else picture.pixels
     if instrument.kind in ("missing", "kspace"):
         _clear_unmeasured(path, pages, instrument)
+    alpha = picture.alpha
+    if (
+        instrument.missing
+        and alpha is not None
+        and alpha.min(where=~instrument.arrays["missing"], initial=1) == 1
+    ):
+        picture = replace(picture, alpha=np.ones_like(alpha))  # holes that were erased must show once filled
     channels, height, width = shape = instrument.shape_behind(pages.shape[1:])
     check_size(f"the result for {path}", height, width, len(pages) * channels)
     if merge_grey and not instrument.encodes and _is_grey(pages):
