@@ -113,7 +113,8 @@ class Solving:
         return given
 
     def _refuse_ignored(self, given: dict[str, Any]) -> None:
-        solver, ignored = f"--solver {self.solver or 'auto'}", {}
+        solver = f"--solver {self.solver or 'auto'}"
+        ignored: dict[str, str] = {}
         if self.solver == "none":
             ignored |= dict.fromkeys(("steps", "tolerance", *_OF_THE_TERM, *_OF_THE_DENOISER), solver)
         if self.solver in GENERATIVE_SOLVERS:

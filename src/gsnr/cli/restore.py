@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from gsnr.cli.options import AUTOMATIC, NO_INSTRUMENT, Format, InstrumentOptions, Output, SolverOptions
 from gsnr.settings import DENOISERS
@@ -47,15 +48,17 @@ def restore(
     if not any(is_raw(path) for path in (source.iterdir() if source.is_dir() else [source])):
         instrument.require()
     keywords = solving.keywords()
-    for name in ("model", "denoiser", "diffusion_model"):  # a worker starts in a folder of its own
-        if (
-            scheduler
-            and keywords.get(name) not in (None, "none", *DENOISERS)
-            and Path(keywords[name]).exists()
-        ):
-            keywords[name] = str(Path(keywords[name]).absolute())
+    if scheduler is not None:
+        keywords |= _absolute_paths(keywords)
     outputs = {"result": output, "error_bars": error_bars, "report": report}
     options = asdict(instrument) | asdict(solving) | {"device": None}
     given = {role: path for role, path in outputs.items() if path is not None}
     request = Request(source, given, format, overwrite, instrument, options)
     return request.run(Restoring(instrument, keywords), input_suffixes(instrument), scheduler)
+
+
+def _absolute_paths(keywords: dict[str, Any]) -> dict[str, str]:
+    """The models that are files or folders, named so that a worker finds them from any folder."""
+    names = keywords.keys() & {"model", "denoiser", "diffusion_model"}
+    paths = {name: Path(keywords[name]) for name in names if keywords[name] not in ("none", *DENOISERS)}
+    return {name: str(path.absolute()) for name, path in paths.items() if path.exists()}

@@ -57,8 +57,8 @@ def examples(instrument: Instrument) -> list[Example]:
 def _shake(side: int = 17) -> np.ndarray:
     """The track of a hand that swings and curls back."""
     time = np.linspace(-1, 1, 500)
-    track = np.stack([0.7 * np.sin(2.6 * time) * np.cos(1.5 * time) + 0.3 * time**2, 0.9 * time])
-    return np.histogram2d(*track, side, [(-1, 1)] * 2)[0]
+    down = 0.7 * np.sin(2.6 * time) * np.cos(1.5 * time) + 0.3 * time**2
+    return np.histogram2d(down, 0.9 * time, side, [(-1, 1)] * 2)[0]
 
 
 def restore_example(

@@ -27,7 +27,7 @@ from gsnr.jobs.records import RECORD_SUFFIXES, read_records
 class Measured:
     pages: np.ndarray  # (pages, C, ...), whether or not the operator's measurements have that channel axis
     instrument: Instrument  # with the layout that a RAW file states
-    shape: tuple[int, int, int]  # of the picture that is solved for
+    shape: tuple[int, ...]  # (C, H, W) of the picture that is solved for
     blank: Picture  # the result but for its values, to check the output with before the work
     finish: Callable[[np.ndarray], Picture]  # from restored (pages, *shape)
 

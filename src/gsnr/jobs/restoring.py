@@ -88,7 +88,7 @@ class Restoring:
         statuses = ", ".join(sorted({part.status for part in parts}))
         choices = next((part.choices for part in parts if part.choices), {})
         return [
-            f"{describe(picture)}; noise {spread(lambda part: part.noise)} ({origin}); "
+            f"{_describe(picture)}; noise {spread(lambda part: part.noise)} ({origin}); "
             f"data residual {spread(lambda part: part.residual)}; {statuses}",
             *(f"{name}: {choice}" for name, choice in choices.items()),
         ]
@@ -100,7 +100,7 @@ def _new_restorer(
     return gsnr.Restorer(instrument.operator(shape), noise=instrument.noise, error_bars=error_bars, **options)
 
 
-def describe(picture: Picture) -> str:
+def _describe(picture: Picture) -> str:
     pages, channels, height, width = picture.pixels.shape
     counts = [f"{count} {what}" for count, what in ((channels, "channels"), (pages, "pages")) if count > 1]
     return ", ".join([f"{height}x{width}", *counts])

@@ -33,7 +33,7 @@ class Task:
 
     def claim(self) -> "Claim | None":
         """The right to write the outputs, or None if a run with this input and recipe has written them."""
-        origin = self.receipt and f"{self.recipe} {digest(self.source)}"
+        origin = f"{self.recipe} {digest(self.source)}" if self.receipt else ""
         # An output is this task's own only if it is still, byte for byte, what that run wrote.
         written = {} if self.overwrite else self._written(origin)
         own = {role for role, path in self.outputs.items() if path.is_file() and role in written}
@@ -49,7 +49,7 @@ class Task:
             check_destination(path, overwrite=self.overwrite or role in own)
         return Claim(self, origin, frozenset(own))
 
-    def _written(self, origin: str | None) -> dict[str, str]:
+    def _written(self, origin: str) -> dict[str, str]:
         try:
             return dict(json.loads(self.receipt.read_text())[origin]) if self.receipt else {}
         except (OSError, ValueError, LookupError, TypeError):  # no receipt, or one for other work
@@ -59,7 +59,7 @@ class Task:
 @dataclass(frozen=True)
 class Claim:
     task: Task
-    origin: str | None
+    origin: str
     own: frozenset[str]
 
     @contextmanager
