@@ -130,7 +130,7 @@ def _synthetic(subject: Operator, generator: torch.Generator) -> Tensor:
 def _windows(
     operator: Operator, seen: Operator, pictures: Any, samples: int | None, names: Sequence[str] | None
 ) -> tuple[Tensor | None, float, list[str]]:
-    """Windows of the pictures over their peak, that peak, and the names of the pictures that they came from."""
+    """Windows of the pictures over their peak, that peak, and the names of the pictures used."""
     if pictures is None:
         return None, 1.0, []
     if isinstance(pictures, list | tuple):
@@ -173,7 +173,7 @@ def _summary(
         return {"unseen_share": 0.0, "predictable_share": None, "graph": None, "p": 0, "p_in_window": 0}
     kind, name = "marginal" if truth is None else "empirical", next(iter(curves))
     if truth is not None:
-        # Coverage alone would favour a graph that gathers what is easy to guess, such as a mosaic's brightness.
+        # Coverage alone would favour a graph that gathers what is easy to guess, like a mosaic's brightness.
         errors = {
             key: curve["field_mean_error"] * (1 - _CLEAR_LEAD * (key == name))
             for key, curve in curves.items()

@@ -1,4 +1,4 @@
-"""The recovery theorems of Liu et al. where their hypotheses hold, the cases that break them, and the joined bound."""
+"""The recovery theorems where their hypotheses hold, the cases that break them, and the joined bound."""
 
 import numpy as np
 import oracle

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gsnr.diagnostics.evidence import Figure
+from gsnr.graphs.grid import Grid
 from gsnr.operators.base import Operator
 
 Map = Callable[[Tensor], Tensor]  # a denoiser at one strength, on (1, *shape)
@@ -33,22 +34,22 @@ def sample_constants(
 ) -> DenoiserConstants:
     """From pairs of pictures that lie `radius` apart (RMS), around each of `points` (B, *shape).
 
-    Random directions miss the extremes, so each pair sets the direction of the next, as in power iteration:
-    along the change of R, along that of D, and along the part of the latter that H cannot see.
+    Random directions miss the extremes, so each pair sets the direction of the next, as in power iteration.
     """
     generator = torch.Generator().manual_seed(seed)
     delta, alpha, lipschitz, restricted = 0.0, 0.0, 0.0, math.inf
-    followers: list[Callable[[Tensor, Tensor], Tensor]] = [
-        lambda nudge, moved: nudge - moved,
-        lambda nudge, moved: moved,
-        lambda nudge, moved: operator.null_part(moved),
-    ]
     for x in points.split(1):
         clean = denoise(x)
         delta = max(delta, size(x - clean))
-        for follow in followers:
-            nudge = operator.random_pictures(1, generator).to(x)
-            for _ in range(1 + rounds):
+        white = operator.random_pictures(1, generator).to(x)
+        searches: list[tuple[Tensor, Callable[[Tensor, Tensor], Tensor], int]] = [
+            (white, lambda nudge, moved: nudge - moved, rounds),  # what D removes
+            (Grid()(x), lambda nudge, moved: moved, rounds),  # fine detail, which it may sharpen
+            (torch.ones_like(x), lambda nudge, moved: moved, 0),  # brightness, which it should keep
+            (operator.null_part(white), lambda nudge, moved: operator.null_part(moved), rounds),
+        ]
+        for nudge, follow, repeats in searches:
+            for _ in range(1 + repeats):
                 if not size(nudge):
                     break
                 nudge = nudge * (radius * math.sqrt(operator.size) / size(nudge))

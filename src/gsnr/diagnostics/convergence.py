@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gsnr.diagnostics import recovery
@@ -95,7 +96,9 @@ def convergence(
     """JSON, with distances as RMS. The weights are relative to ‖H‖², and by default leave λ as it is."""
     operator, truth = trial.problem.operator, trial.truth
     rms, power = operator.size**-0.5, operator.norm**2
-    constants = sample_constants(trial.denoise, operator, truth, trial.strength, seed=seed)
+    constants = sample_constants(
+        trial.denoise, operator, torch.cat([truth, trial.start]), trial.strength, seed=seed
+    )
     hessians, problems, weights = {"data": data_conditioning(operator)}, {"data": trial.problem}, None
     if spectrum is not None:
         gamma = 0.5 if gamma is None else gamma

@@ -1,4 +1,4 @@
-"""How much of each null mode the measurements give away: under the Gaussian field, and for a real predictor."""
+"""How much of each null mode the measurements give away, in a Gaussian field and to a real predictor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ def field_predictability(
     covariance = torch.linalg.inv(laplacian + epsilon * torch.eye(laplacian.shape[-1]))
 
     def explained(rows: Tensor, variance: float) -> np.ndarray:
-        """The energies of the columns of C Hᵀ (H C Hᵀ + σ² I)^-½, a square root of the estimate's covariance."""
+        """From the columns of C Hᵀ (H C Hᵀ + σ² I)^-½, a square root of the estimate's covariance."""
         cross = covariance @ rows.mH
         powers, axes = torch.linalg.eigh(rows @ cross)
         scales = torch.where(powers > 1e-13 * powers.max(), (powers + variance).rsqrt(), 0)
@@ -144,7 +144,7 @@ def _sampled(spectrum: Spectrum, noise: float, epsilon: float, seed: int) -> Pre
 def field_mean_error(
     spectrum: Spectrum, pictures: Tensor, noise: float, weight: float, seed: int = 0
 ) -> float:
-    """How well the graph serves as a prior: the RMS that its field's mean misses of the pictures' unseen part."""
+    """How good a prior the graph is: the RMS that its field's mean misses of the unseen part."""
     operator = spectrum.operator
     y = add_noise(operator.forward(pictures), operator, noise, torch.Generator().manual_seed(seed))
     missed = operator.null_part(pictures - FieldMean(operator, spectrum.graph, weight)(y))
@@ -154,7 +154,7 @@ def field_mean_error(
 def r_squared(
     spectrum: Spectrum, pictures: Any, predictions: Any, p: Any, centre: Any = None
 ) -> tuple[Any, Any]:
-    """A predictor's R² on the first p modes: as in the paper's Eq. 10, and centred as `empirical_variances` is.
+    """A predictor's R² on the first p modes: the paper's Eq. 10, and centred as `empirical_variances` is.
 
     Only the second gives no credit for a constant picture. Either is NaN where there is nothing to explain.
     """

@@ -68,7 +68,7 @@ def theorem_2(
     truth: Tensor,
     distance: Figure,
 ) -> Bound:
-    """`distance` is from the truth to the nearest picture that D leaves alone. The term counts as measurements.
+    """`distance` is from the truth to the nearest picture that D leaves alone. The term counts as data.
 
     Theorem 1 is the same factor with no offset, for a truth that D leaves alone and that f fits exactly.
     """

@@ -51,8 +51,8 @@ def _graph_charts(numbers: dict[str, Any]) -> dict[str, str]:
         key("Proposition 1's bound", "--"),
     ]
     charts = {
-        "field": chart([*field, key("conditional", "--"), chance], _ACROSS, held, top=1.02),
-        "rho2": chart(modes, _ACROSS, explained, top=1.02),
+        "field": chart([*field, key("conditional", "--"), chance], _ACROSS, held),
+        "rho2": chart(modes, _ACROSS, explained),
         "spectrum": chart(
             lines(lambda c: [mu / (c["eigenvalue"][-1] or 1) for mu in c["eigenvalue"]]),
             _ACROSS,
@@ -66,14 +66,12 @@ def _graph_charts(numbers: dict[str, Any]) -> dict[str, str]:
         ),
     }
     if first["predictor"]:
-        charts["empirical"] = chart(
-            [*lines(lambda c: c["coverage"]["empirical"]), chance], _ACROSS, held, top=1.02
-        )
+        charts["empirical"] = chart([*lines(lambda c: c["coverage"]["empirical"]), chance], _ACROSS, held)
         scores = [
             *lines(lambda c: c["predictor"]["r2_centred"]),
             *lines(lambda c: c["predictor"]["r2"], "--"),
         ]
-        charts["r2"] = chart([*scores, key("not centred", "--")], _ACROSS, explained, top=1.02)
+        charts["r2"] = chart([*scores, key("not centred", "--")], _ACROSS, explained)
     return charts
 
 

@@ -40,32 +40,26 @@ class Line(NamedTuple):
 
 
 def chart(lines: Sequence[Line], across: str, up: str, *, log: bool = False, top: float | None = None) -> str:
-    """An axis whose label begins with "share" is in percent."""
+    """An axis whose label begins with "share" is in percent. `top` caps a logarithmic one."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure((5.0, 3.2))
         axes = figure.add_axes((0.14, 0.15, 0.82, 0.81), xlabel=across, ylabel=up, xmargin=0)
-        for line in lines:
+        for index, line in enumerate(lines):
             y = np.array(line.y, float)
             y = np.where(y > 0, y, np.nan) if log else y
-            axes.plot(
-                line.x,
-                y,
-                line.style,
-                color=line.colour,
-                label=line.label,
-                lw=1.8 if line.style == "-" else 1.2,
-            )
+            look = {"color": line.colour, "lw": 1.8 if line.style == "-" else 1.2, "zorder": 3 - index / 100}
+            axes.plot(line.x, y, line.style, label=line.label, **look)
         if log and any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
             axes.set_yscale("log")
             axes.yaxis.set_minor_locator(NullLocator())
             low, high = axes.get_ylim()
             high = min(high, top or high)
             axes.set_ylim(10 ** np.floor(np.log10(min(low, high / 2))), 10 ** np.ceil(np.log10(high)))
-        else:
-            axes.set_ylim(0, top)
+        elif up.startswith("share"):
+            axes.set_ylim(0, min(max(axes.get_ylim()[1], 0.1), 1.02))
         for axis, label in ((axes.xaxis, across), (axes.yaxis, up)):
             axis.set_major_formatter(
-                PercentFormatter(1) if label.startswith("share") else StrMethodFormatter("{x:g}")
+                PercentFormatter(1, 0) if label.startswith("share") else StrMethodFormatter("{x:g}")
             )
         axes.legend()
         file = io.BytesIO()
