@@ -44,7 +44,7 @@ def random_mask(side):
 
 
 def eigsh_seconds(rows, side):
-    """ARPACK on Pn L Pn + 8 Pr, the least shift that moves the measured directions away. `rows` are orthonormal."""
+    """ARPACK on Pn L Pn + 8 Pr, which moves the measured directions away. H has orthonormal `rows`."""
     steps = scipy.sparse.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(side - 1, side))
     laplacian = scipy.sparse.kronsum(steps.T @ steps, steps.T @ steps, "csr")
     rows, columns = rows.tocsr(), rows.T.tocsr()

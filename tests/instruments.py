@@ -168,4 +168,6 @@ INSTRUMENTS = {
 def assert_close(found, expected, accuracy=1e-10):
     """Equal to within `accuracy` of the largest expected value, whatever the layout."""
     expected = np.asarray(expected)
-    np.testing.assert_allclose(np.reshape(found, expected.shape), expected, 0, accuracy * abs(expected).max())
+    np.testing.assert_allclose(
+        np.asarray(found).reshape(expected.shape), expected, 0, accuracy * abs(expected).max()
+    )

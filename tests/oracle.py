@@ -1,4 +1,4 @@
-"""Dense float64 matrices built from the definitions, with NumPy and SciPy alone. Pixels are in row-major order."""
+"""Dense float64 matrices from the definitions, by NumPy and SciPy alone. Pixels are in row-major order."""
 
 import itertools
 

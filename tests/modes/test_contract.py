@@ -20,7 +20,7 @@ EXPLICIT = [
     *((name, graph, "blocks") for name in WITH_BLOCKS for graph in ("4nn", "8nn", "plate", "identity")),
     *((name, "colour", "blocks") for name in WITH_BLOCKS if "colour" in name or "bayer" in name),
 ]
-# The filter meets every iterated projector through the same call, so the quickest, of PyLops, stands for these.
+# The filter meets every iterated projector through the same call, so that of PyLops stands for these.
 ITERATED = [
     "lopsided x2",
     "separable x2",

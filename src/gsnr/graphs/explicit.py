@@ -14,7 +14,7 @@ from gsnr.linalg.sparse import SparseMap
 
 
 class Laplacian(Graph):
-    """A symmetric matrix, sparse or dense, over the pixels of one channel or all values, in row-major order."""
+    """A symmetric matrix, sparse or dense, over one channel's pixels or all values, in row-major order."""
 
     name = "given"
 

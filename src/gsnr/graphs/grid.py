@@ -65,7 +65,8 @@ class Grid(Graph):
         if transform.border != ("mirror" if self.border == "free" and not self._corner else self.border):
             return None
         down, across = transform.frequencies(height).cos()[:, None], transform.frequencies(width).cos()
-        return (2 - 2 * down) + (2 - 2 * across) + 4 * self._corner * (1 - down * across)
+        four = (2 - 2 * down) + (2 - 2 * across)
+        return four + 4 * self._corner * (1 - down * across) if self._corner else four
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 def mirrored_index(size: int, before: int, length: int, *, repeat_edge: bool = True) -> Tensor:
     """Where each of `length` positions, starting `before` the first pixel, falls in a mirrored axis."""
-    period = 2 * size if repeat_edge else 2 * size - 2
+    period = 2 * size if repeat_edge else max(2 * size - 2, 1)
     position = (torch.arange(length) - before) % period
     return torch.where(position < size, position, period - repeat_edge - position)
 

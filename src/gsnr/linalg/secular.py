@@ -7,7 +7,7 @@ it lies. This takes b operations for a root, where a general solver takes b² fo
 
 import numpy as np
 
-_SETTLED = 1e-10  # convergence is quadratic, so a step this small leaves only round-off
+_SETTLED = 1e-12  # a root that round-off keeps moving by more than this is left to a general solver
 _STEPS = 16
 
 

@@ -35,6 +35,10 @@ def restricted_eigh(laplacian: Tensor, seen: Tensor, bound: float, weights: Tens
     return values, settle(values, vectors, weights, bound)
 
 
+def indefinite(graph: Graph) -> InputError:
+    return InputError(f"the {graph.name} graph is indefinite on this null space; use sym, or D − A")
+
+
 def check_count(count: int | None, nullity: int) -> None:
     if not nullity:
         raise InputError("this operator has no null space, so no null modes; for a blur, raise its threshold")
@@ -131,7 +135,7 @@ class ExplicitModes(NullModes):
         self.nullity = None if basis.nullity is None else basis.nullity * copies
         check_count(count, len(values))
         if values[0] < -1e-8 * graph.bound:
-            raise InputError(f"the {graph.name} graph is indefinite on this null space; use sym, or D − A")
+            raise indefinite(graph)
         self.count = len(values) if count is None else count
         self._values = values[: self.count].clamp_min(0)
         self.cutoff = self._values[-1].item()

@@ -18,9 +18,8 @@ from gsnr.modes.base import Basis, check_count
 from gsnr.modes.groups import EveryMode, GroupModes
 from gsnr.operators.base import Operator
 
-BYTES_PER_ENTRY = (
-    56  # of a kept mode: in its block, then with positions, both ways round and in two precisions
-)
+BYTES_PER_ENTRY = 56  # of a kept mode: in its block, then with positions, both ways round, in two precisions
+_MODES_AT_ONCE = 4096  # so that transposing their vectors stays in the cache
 
 
 def shared_blocks(operator: Operator, graph: Graph) -> tuple[Blocks, Tensor] | None:
@@ -36,11 +35,11 @@ def _ceiling(blocks: Blocks, symbol: Tensor, graph: Graph, count: int) -> tuple[
     Both follow from interlacing: λ_j ≤ μ_j ≤ λ_{j+r} in a group that measures r directions.
     """
     width = blocks.index.shape[1]
-    strengths = (
-        np.ones(blocks.channels) if graph.coupling is None else np.linalg.eigvalsh(graph.coupling.numpy())
+    unrestricted = symbol.numpy().take(
+        blocks.index.numpy() % symbol.numel() if blocks.channels > 1 else blocks.index.numpy()
     )
-    spatial = symbol.take(blocks.index[:, : width // blocks.channels]).numpy()
-    unrestricted = (strengths[:, None] * spatial[:, None]).reshape(-1, width)
+    if graph.coupling is not None:
+        unrestricted *= np.linalg.eigvalsh(graph.coupling.numpy()).repeat(width // blocks.channels)
     unrestricted.sort()
     above = unrestricted[np.arange(width) >= blocks.ranks.numpy()[:, None]]
     above.partition(count - 1)
@@ -66,9 +65,13 @@ def _ranked(
     by_smoothness = lowest(values, scatter(group * width + rank, graph.seed + 1), count, graph.bound)
     kept = torch.zeros(len(values), dtype=torch.bool).index_fill_(0, by_smoothness, True)
     group, rank = group[kept], rank[kept]
-    vectors = modes.vectors.flatten(1).T.index_select(0, rank * modes.values.shape[1] + column[group])
+    chosen, table = (rank * modes.values.shape[1] + column[group]).numpy(), modes.vectors.flatten(1).numpy()
+    vectors, positions = np.empty((count, width)), np.empty((count, width), np.int32)
+    for first in range(0, count, _MODES_AT_ONCE):
+        chunk = slice(first, first + _MODES_AT_ONCE)
+        vectors[chunk], positions[chunk] = table.take(chosen[chunk], 1).T, blocks.index[group[chunk]].numpy()
     starts = np.arange(count + 1, dtype=np.int32 if count * width < 2**31 else np.int64) * width
-    entries = vectors.flatten().numpy(), blocks.index.int()[group].flatten().numpy(), starts
+    entries = vectors.ravel(), positions.ravel(), starts
     in_spectrum = SparseMap(scipy.sparse.csr_array(entries, shape=(count, blocks.index.numel())))
     order, transform = Constant((kept.cumsum(0) - 1)[by_smoothness]), blocks.transform
     back = Constant(torch.empty_like(order.value).index_copy_(0, order.value, torch.arange(count)))

@@ -11,7 +11,7 @@ from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
 from gsnr.linalg import chebyshev
 from gsnr.linalg.arrays import Array, LinearMap
-from gsnr.modes.base import NullModes, Weighting, check_count
+from gsnr.modes.base import NullModes, Weighting, check_count, indefinite
 from gsnr.operators.base import Operator
 
 _TERMS = 50  # for the 4-neighbour grid; a graph with a wider spectrum gets more
@@ -38,6 +38,8 @@ class FilterModes(NullModes):
         counted = total[0].item() * copies / probes
         self.nullity = round(counted) if operator.nullity is None else operator.nullity
         check_count(count, self.nullity)
+        if not total.abs().max() <= 1.01 * total[0]:  # the polynomials pass one only outside [0, bound]
+            raise indefinite(graph)
         self._density = total * (self.nullity / total[0])
         self.count = count or self.nullity
         self.cutoff = self.cut_for(self.count)

@@ -65,22 +65,20 @@ class GroupModes:
             return cls(blocks, values, values.new_ones(1, 1, 1).expand(1, *values.shape))
         one_row = blocks.rows.shape[1] == 1 and bool(blocks.ranks.all())
         solver, entries = (_by_secular, width * depth) if one_row else (_by_eigh, width**2)
-        values, vectors = (
-            symbol.new_empty(depth, len(distinct)),
-            symbol.new_empty(width, depth, len(distinct)),
-        )
+        # NumPy asks for huge pages, which makes the first writes to a large array several times quicker.
+        values, vectors = np.empty((depth, len(distinct))), np.empty((width, depth, len(distinct)))
         workers = torch.get_num_threads()
         step = math.ceil(_VALUES_AT_ONCE / entries)
 
         def fill(first: int) -> None:
             chunk = slice(first, first + step)
-            with torch.inference_mode(values.is_inference()):  # each thread has its own mode
-                values[:, chunk], vectors[..., chunk] = solver(blocks, symbol, graph, distinct[chunk], depth)
+            found = solver(blocks, symbol, graph, distinct[chunk], depth)
+            values[:, chunk], vectors[..., chunk] = (part.numpy() for part in found)
 
         # Neither solver uses more than one thread, so the chunks share out the cores.
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(fill, range(0, len(distinct), step)))
-        return cls(blocks, values, vectors)
+        return cls(blocks, torch.from_numpy(values), torch.from_numpy(vectors))
 
 
 class EveryMode:

@@ -22,7 +22,7 @@ _ROOM = 5  # LOBPCG breaks down in a space of fewer dimensions than this many bl
 
 
 def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basis:
-    # A block solver, because ARPACK misses copies of a repeated eigenvalue. Spare vectors speed up the last ones.
+    # A block solver, because ARPACK misses copies of a repeated eigenvalue. Spare vectors speed it up.
     from scipy.sparse.linalg import lobpcg
 
     count = count or operator.size

@@ -49,8 +49,9 @@ def null_modes(
 ) -> NullModes:
     """The p smoothest directions that `operator` cannot see.
 
-    `graph` is a name, a Graph or a Laplacian matrix; by default "colour" where the operator treats the three
-    channels differently, as a mosaic does, and "4nn" elsewhere. `p` is a count, a fraction of n, or None for all.
+    `graph` is a name, a Graph or a Laplacian matrix; by default "colour" where the operator treats
+    the three channels differently, as a mosaic does, and "4nn" elsewhere. `p` is a count, a fraction of n,
+    or None for all.
     """
     check_choice("back end", backend, BACKENDS)
     if not isinstance(operator, Operator):

@@ -66,8 +66,8 @@ class Operator(ABC):
     """A linear map H from pictures of `shape` to measurements of `measured_shape`.
 
     Calling it, `adjoint`, `pinv` and `project_null` check their input and take NumPy arrays or tensors with
-    any batch axes. `forward`, `backward`, `inverse` and `null_part` are their unchecked forms, on tensors with
-    exactly one batch axis. A subclass needs only `forward` and `backward`.
+    any batch axes. `forward`, `backward`, `inverse` and `null_part` are their unchecked forms, on tensors
+    with exactly one batch axis. A subclass needs only `forward` and `backward`.
     """
 
     planar = False  # it treats every channel alike and apart, and `forward` takes any number of them

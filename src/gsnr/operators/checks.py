@@ -26,7 +26,7 @@ def linearity_error(operator: Operator) -> float:
     error = ((of_both - a * of_u - b * of_v).norm() / of_both.norm()).item()
     if not error <= ROUND_OFF:
         raise InputError(
-            f"the operator is not linear (relative error {error:.1e}); leave out any noise, offset or clipping"
+            f"the operator is not linear (relative error {error:.1e}); leave out noise, offsets and clipping"
         )
     return error
 

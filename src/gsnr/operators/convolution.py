@@ -43,7 +43,7 @@ class Convolution(Operator):
         self._cosine = self._response.is_cosine
         self.direct = self._cosine or edge == "periodic"
         self.border = "mirror" if self._cosine or (scale > 1 and not self.direct) else "periodic"
-        # No transform diagonalises a lopsided blur with a mirrored border; the periodic one differs only there.
+        # No transform diagonalises a lopsided blur with a mirrored border; the periodic one is close.
         self._periodic = None if self.direct or self.exact_null else self.on(shape, "periodic")
 
     def forward(self, x: Tensor) -> Tensor:

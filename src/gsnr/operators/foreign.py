@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from gsnr.errors import InputError
+from gsnr.errors import InputError, import_extra
 from gsnr.linalg.arrays import apply_linear
 from gsnr.operators.base import Operator, picture_shape, response_summary
 from gsnr.operators.calls import Call
@@ -90,27 +90,27 @@ class _Physics(Function):
 
     def __init__(self, physics: Any, shape: tuple[int, ...], real: bool) -> None:
         batch_of_one = (1, *(1, *shape)[-3:])
-        self._parts: list[torch.Size] = []  # of a stacked physics, whose measurements come as a list
+        self._parts: list[torch.Size] = []  # the shapes that A returns
+        self._is_stacked = False  # A returns a list, which becomes one flat row
 
         def single(x: Tensor) -> Tensor:
             return x.to(torch.complex64 if x.is_complex() else torch.float32)
 
         def forward(x: Tensor) -> Tensor:
             y = physics.A(single(x).reshape(batch_of_one))
-            if not isinstance(y, Tensor):
-                self._parts = [part.shape for part in y]
-                y = _joined(y)
+            self._is_stacked = not isinstance(y, Tensor)
+            self._parts = [part.shape for part in (y if self._is_stacked else [y])]
+            y = _joined(y) if self._is_stacked else y
             if len(y) != 1:
                 raise InputError(f"it holds settings for a batch of {len(y)} pictures, not for one")
-            return y[0]
+            return y[0] if len(shape) == 3 else y[0].squeeze(0)
 
         def adjoint(y: Tensor) -> Tensor:
-            if not self._parts:
-                return physics.A_adjoint(single(y)[None])
-            from deepinv.utils import TensorList
-
-            pieces = single(y).split([part.numel() for part in self._parts])
-            return physics.A_adjoint(TensorList(list(map(torch.reshape, pieces, self._parts))))
+            pieces = single(y).flatten().split([part.numel() for part in self._parts])
+            parts = list(map(torch.reshape, pieces, self._parts))
+            if self._is_stacked:
+                return physics.A_adjoint(import_extra("deepinv.utils", "deepinv").TensorList(parts))
+            return physics.A_adjoint(parts[0])
 
         super().__init__(forward, shape, adjoint, real=real)
 
@@ -118,7 +118,7 @@ class _Physics(Function):
         return ROUND_OFF < Mismatch.of(self).error < _APPROXIMATE
 
     def measurements(self, y: Any) -> tuple[Tensor, tuple[int, ...]]:
-        is_list = self._parts and not isinstance(y, Tensor | np.ndarray)
+        is_list = self._is_stacked and not isinstance(y, Tensor | np.ndarray)
         return super().measurements(_joined(y) if is_list else y)
 
 

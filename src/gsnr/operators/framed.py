@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsnr.linalg.arrays import Constant, LinearMap
-from gsnr.linalg.borders import smooth_fill
+from gsnr.linalg.borders import mirrored_index, smooth_fill
 from gsnr.linalg.cg import EXACT, Effort, cg
 from gsnr.linalg.transforms import fast_length
 from gsnr.operators.base import Operator, Scene
@@ -26,9 +26,10 @@ class Framed(Operator):
 
     observed: Constant
 
-    def __init__(self, core: "Convolution", observed: Tensor) -> None:
+    def __init__(self, core: "Convolution", observed: Tensor, frame: list[slice]) -> None:
+        """`frame` holds the rows and the columns of the outputs that lie inside the user's picture."""
         super().__init__(core.shape, core.measured_shape)
-        self._core, self.observed = core, Constant(observed)
+        self._core, self.observed, self._frame = core, Constant(observed), frame
         self._weights = Constant(observed.double())
         self._hidden, self._axes = Constant((~observed).flatten().nonzero()[:, 0]), observed.ndim
         self.planar, self.exact_null = observed.ndim == 2, core.exact_null
@@ -42,7 +43,7 @@ class Framed(Operator):
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         if not damping:
             return super().inverse(y, effort=effort)
-        # Find the values for the unobserved outputs that the answer fits exactly, so that they pull on nothing.
+        # Give the unobserved outputs the values that the answer fits exactly, so that they pull on nothing.
         hidden, solve = self._hidden.like(y), self._core.row_solver(y, damping)
 
         def pull(measured: Tensor) -> Tensor:
@@ -71,7 +72,16 @@ class Framed(Operator):
         return tuned
 
     def sketch(self, y: Tensor) -> Tensor:
-        filled = smooth_fill(y, self.observed.like(y))
+        inside = (..., *self._frame)
+        filled = smooth_fill(y[inside], self.observed.like(y)[inside])
+        for axis, across, part in zip((-2, -1), (-1, -2), self._frame, strict=True):
+            # Undo the kernel's shift, and reflect oddly, so that a slope goes on beyond the frame.
+            profile, size, length = self._core.kernel.sum(across), filled.shape[axis], y.shape[axis]
+            centroid = (profile * (torch.arange(len(profile)) - len(profile) // 2)).sum().item()
+            before = part.start - round(centroid / self._core.scale)
+            nearest = (torch.arange(length) - before).clamp(0, size - 1).to(y.device)
+            opposite = mirrored_index(size, before, length, repeat_edge=False).to(y.device)
+            filled = 2 * filled.index_select(axis, nearest) - filled.index_select(axis, opposite)
         planes = functional.interpolate(
             filled.reshape(-1, 1, *y.shape[-2:]), self.shape[-2:], mode="bilinear"
         )
@@ -95,5 +105,6 @@ def framed(convolution: "Convolution", known: Tensor | None = None, spread: Line
         frame.append(slice(margin, margin + size))
         sides.append(side)
     known = torch.ones(convolution.measured_shape[-2:], dtype=torch.bool) if known is None else known
-    operator = Framed(convolution.on((*lead, *sides), "periodic"), functional.pad(known, padding))
+    outputs = [slice(part.start // scale, part.stop // scale) for part in frame]
+    operator = Framed(convolution.on((*lead, *sides), "periodic"), functional.pad(known, padding), outputs)
     return Scene(operator, lambda y: functional.pad(spread(y), padding), (frame[0], frame[1]))

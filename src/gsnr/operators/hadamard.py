@@ -30,9 +30,9 @@ def _sign_changes(size: int) -> np.ndarray:
 class Hadamard(Operator):
     """The first `ratio` of the orthonormal Hadamard patterns, on each channel: y is (m,) or (C, m).
 
-    "sequency" takes the patterns by their sign changes per pixel, down plus across, and equal sums by fewest
-    changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
-    A side is 1, 12 or 20 times a power of two; the last two bring a Paley matrix into the Kronecker product.
+    "sequency" takes patterns by their sign changes per pixel, down plus across, and equal sums by
+    fewest changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
+    A side is 1, 12 or 20 times a power of two; the last two bring in a Paley matrix as a Kronecker factor.
     """
 
     planar = direct = True

@@ -13,7 +13,7 @@ from gsnr.operators.base import Operator, fingerprint
 
 
 def as_mask(values: Any, shapes: Sequence[tuple[int, ...]]) -> Tensor:
-    """Booleans from booleans, 0/1 or 0/255, in one of the given shapes and with something true in each plane."""
+    """Booleans from booleans, 0/1 or 0/255, in one of these shapes and with something true in each plane."""
     mask = to_tensor(values).detach().cpu()
     if tuple(mask.shape) not in shapes:
         raise InputError(f"the mask has shape {tuple(mask.shape)}; expected {shapes[0]}, as the picture")

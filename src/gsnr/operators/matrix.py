@@ -27,7 +27,7 @@ class _Entries:
 
     def __init__(self, matrix: Any) -> None:
         sparse = scipy.sparse.issparse(matrix)
-        matrix = scipy.sparse.csr_array(matrix) if sparse else to_tensor(matrix).numpy(force=True)
+        matrix = scipy.sparse.csr_array(matrix, copy=True) if sparse else to_tensor(matrix).numpy(force=True)
         values = matrix.data if sparse else matrix
         if matrix.ndim != 2 or not np.isfinite(values).all() or not values.any():
             raise InputError("the matrix must be 2-D, finite and not all zero; check the file or the array")
