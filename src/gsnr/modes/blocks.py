@@ -25,7 +25,7 @@ _MODES_AT_ONCE = 4096  # so that transposing their vectors stays in the cache
 def shared_blocks(operator: Operator, graph: Graph) -> tuple[Blocks, Tensor] | None:
     """The operator's blocks and the graph's eigenvalues in the same transform, if there is one."""
     blocks = operator.twin.blocks
-    symbol = blocks and graph.symbol(blocks.transform, *operator.shape[-2:])
+    symbol = None if blocks is None else graph.symbol(blocks.transform, *operator.shape[-2:])
     return None if blocks is None or symbol is None else (blocks.across(operator.channels), symbol)
 
 

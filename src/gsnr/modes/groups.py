@@ -61,8 +61,8 @@ class GroupModes:
     def solve(cls, blocks: Blocks, symbol: Tensor, graph: Graph, depth: int) -> "GroupModes":
         distinct, width = blocks.alike[0], blocks.index.shape[1]
         if width == 1:
-            values = torch.where(blocks.ranks > 0, 2 * graph.bound, symbol.flatten())[None]
-            return cls(blocks, values, values.new_ones(1, 1, 1).expand(1, *values.shape))
+            alone = torch.where(blocks.ranks > 0, 2 * graph.bound, symbol.flatten())[None]
+            return cls(blocks, alone, alone.new_ones(1, 1, 1).expand(1, *alone.shape))
         one_row = blocks.rows.shape[1] == 1 and bool(blocks.ranks.all())
         solver, entries = (_by_secular, width * depth) if one_row else (_by_eigh, width**2)
         # NumPy asks for huge pages, which makes the first writes to a large array several times quicker.

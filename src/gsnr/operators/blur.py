@@ -65,7 +65,7 @@ class Blurred(Operator):
 
     def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Blurred | None":
         sampler = self.sampler.patch(height, width, top, left)
-        return sampler and Blurred(sampler, self.blur.kernel)
+        return None if sampler is None else Blurred(sampler, self.blur.kernel)
 
     def scene(self) -> Scene:
         if not isinstance(self.sampler, Downsample):

@@ -26,7 +26,7 @@ class Downsample(Convolution):
                 f"{height}x{width} pixels cannot be divided by the scale {scale}; "
                 f"crop the picture to {height // scale * scale}x{width // scale * scale}"
             )
-        self._name = kernel if isinstance(kernel, str) else None
+        self._name: str | None = kernel if isinstance(kernel, str) else None
         taps = kernels.named_kernel(kernel, scale) if self._name else kernels.normalised(kernel, "kernel")
         super().__init__(shape, taps, scale, "mirror" if self._name else "unknown")
 

@@ -72,8 +72,8 @@ class Framed(Operator):
         return tuned
 
     def sketch(self, y: Tensor) -> Tensor:
-        inside = (..., *self._frame)
-        filled = smooth_fill(y[inside], self.observed.like(y)[inside])
+        rows, columns = self._frame
+        filled = smooth_fill(y[..., rows, columns], self.observed.like(y)[..., rows, columns])
         for axis, across, part in zip((-2, -1), (-1, -2), self._frame, strict=True):
             # Undo the kernel's shift, and reflect oddly, so that a slope goes on beyond the frame.
             profile, size, length = self._core.kernel.sum(across), filled.shape[axis], y.shape[axis]

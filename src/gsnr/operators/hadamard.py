@@ -22,7 +22,7 @@ def _sign_changes(size: int) -> np.ndarray:
     positive = paley(core).numpy() > 0 if core > 1 else np.ones((1, 1), bool)
     changes = (positive[:, 1:] != positive[:, :-1]).sum(1)
     while len(changes) < size:
-        # Rows (r, r) and (r, −r) gain a change at the join or not; r ends as it began if its changes are even.
+        # Rows (r, r) and (r, −r) gain a change at the join or not; with even changes, r ends as it began.
         changes = np.concatenate([2 * changes + changes % 2, 2 * changes + 1 - changes % 2])
     return changes
 

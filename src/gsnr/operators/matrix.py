@@ -88,7 +88,7 @@ class Matrix(Operator):
             what = f"a {'block' if self.block else 'picture'} of {self._tile[0]}x{self._tile[1]}"
             hint = "transpose the matrix" if rows == pixels else "check the shape and the block size"
             raise InputError(f"the matrix has {columns} columns, but {what} has {pixels} pixels; {hint}")
-        tiles = [height * width // pixels] if self.block else []
+        tiles: list[int] = [height * width // pixels] if self.block else []
         super().__init__(shape, (*(lead if self.planar else []), *tiles, rows))
 
     def _vectors(self, x: Tensor) -> Tensor:
