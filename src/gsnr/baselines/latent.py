@@ -55,7 +55,7 @@ class Layered:
         features: Tensor | None = None,
         span: slice = slice(None),
     ) -> Tensor:
-        """Run a `span` of the layers on `features`. `latents` is (layers, B, latent), or (1, B, latent) for all."""
+        """Run a `span` of the layers. `latents` is (layers, B, latent), or (1, B, latent) for all."""
         latents = latents.expand(len(self.layers), -1, -1)
         features = latents[0] if features is None else features
         for index in range(len(self.layers))[span]:
@@ -171,7 +171,7 @@ class CSGM(Search):
 
 @dataclass(frozen=True)
 class PULSE(Search):
-    """A latent for each layer and the noise maps, all kept on their spheres, and the latents close in angle."""
+    """A latent for each layer and the noise maps, all on their spheres, with the latents close in angle."""
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
         yield from self._on_spheres(problem, x)

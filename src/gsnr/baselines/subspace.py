@@ -1,6 +1,6 @@
 """NPN, and GSNR as its paper has it: a network of H⁺y predicts S x, and a solver is drawn towards that.
 
-They differ only in S. NPN's is free of geometry: seeded random null vectors, or rows learned with the network.
+They differ only in S. NPN's is free of geometry: random null vectors, or rows learned with the network.
 """
 
 import math
@@ -68,7 +68,7 @@ def _log_rms(energy: Tensor, size: int) -> Tensor:
 
 
 def subspace_loss(network: Any, source: Source, graph: str, share: float) -> Loss:
-    """‖G(y) − S x‖², the paper's Eq. 7; for a learned S, with NPN's two penalties that keep it from collapsing."""
+    """‖G(y) − S x‖², the paper's Eq. 7; for a learned S, with NPN's two penalties against collapse."""
     projectors: dict[tuple[int, ...], LinearMap] = {}
 
     def projector(operator: Operator) -> LinearMap:

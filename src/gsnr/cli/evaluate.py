@@ -1,5 +1,6 @@
 """`gsnr evaluate`."""
 
+import inspect
 import pkgutil
 import runpy
 from dataclasses import replace
@@ -35,9 +36,8 @@ def _generator(text: str) -> Any:
             f"cannot find the generator {text} ({type(error).__name__}: {error}); "
             "give a .safetensors file, or a function that returns it, as FILE.py:NAME or MODULE:NAME"
         ) from error
-    if not callable(make) or hasattr(make, "forward"):
-        return make
-    return make()
+    generator = make() if inspect.isroutine(make) or inspect.isclass(make) else make
+    return generator.eval() if hasattr(generator, "eval") else generator
 
 
 def _save_models(models: Any, folder: Path, overwrite: bool) -> None:
@@ -71,10 +71,10 @@ def evaluate(
     pictures
         A true picture, or a folder of them. Each is cropped to what the instrument can measure.
     methods
-        By default pinv, pnp (no predictor and no term), no-term and gsnr. Also field and predictor; tv, wavelet,
-        admm, hqs, pgd, fista, red, dip, dps, diffpir and mpgd, each plain or as in tv+gsnr; pnp-paper; with
-        --train, gsnr-trained, gsnr-paper, npn, npn-joint, dnsn, ddn-cascade, ddn-independent, unrolled and ar;
-        with --generator or --train, csgm, pulse and ilo; or any saved model's file.
+        By default pinv, pnp (no predictor and no term), no-term and gsnr. Also field, predictor and
+        pnp-paper; tv, wavelet, admm, hqs, pgd, fista, red, dip, dps, diffpir and mpgd, each plain or as in
+        tv+gsnr; with --train, gsnr-trained, gsnr-paper, npn, npn-joint, dnsn, ddn-cascade, ddn-independent,
+        unrolled and ar; with --generator or --train, csgm, pulse and ilo; or any saved model's file.
     output
         Also write the table, as .csv, .json or .md.
     per_picture

@@ -116,13 +116,13 @@ def evaluate(
     progress: Callable[[float], None] | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Measure true `pictures` with this much `noise`, restore them by each of `methods`, and score the results.
+    """Measure true `pictures` with this much `noise`, restore them by each of `methods`, and score them.
 
-    `pictures` is a sequence, or a dict by name. For pictures of several sizes, `operator` is a function of the
-    shape. `methods` is a sequence, or a dict by label, of names in METHODS, models or their paths, functions
-    f(y, operator), or dicts {"method": name, **options}. Learned methods need `training`, and csgm, pulse and ilo
-    a `generator` or `training`. `true_operator` does the measuring if the instrument is not what the methods
-    believe. `options` are those of `restore`, for every method that has a use for them.
+    `pictures` is a sequence, or a dict by name. For pictures of several sizes, `operator` is a function of
+    the shape. `methods` is a sequence, or a dict by label, of names in METHODS, models or their paths,
+    functions f(y, operator), or dicts {"method": name, **options}. Learned methods need `training`; csgm,
+    pulse and ilo need that or a `generator`. `true_operator` does the measuring if the instrument is not
+    what the methods believe. `options` are those of `restore`, for every method that has a use for them.
     """
     chosen = {label: Method.of(spec, options, generator) for label, spec in _labelled(methods).items()}
     if not chosen:

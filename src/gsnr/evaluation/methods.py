@@ -145,7 +145,7 @@ class Method:
         return run(search, Problem(operator, y), operator.backward(y), tolerance=-1).x
 
     def _as_in_the_paper(self, network: Any, operator: Operator, noise: float) -> Restore:
-        """The paper's Algorithm 2, or another solver in its place: from H⁺y + SᵀG(y), with the term of Eq. 8."""
+        """Algorithm 2, or another solver in its place: from H⁺y + SᵀG(y), with the term of Eq. 8."""
         options = {"solver": "pgd", "penalty": "null"} | self.options | _PLAIN | {"noise": noise, "peak": 1.0}
         restorer, settings = Restorer(operator, **options), Settings.of(options)
         gamma = _PAPER_GAMMA if settings.gamma is None else settings.gamma

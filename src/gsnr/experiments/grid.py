@@ -1,0 +1,79 @@
+"""An experiment that scores methods on tasks, and checks what its paper claims of their order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from gsnr.evaluation import Evaluation
+from gsnr.evaluation.table import Table
+from gsnr.experiments.lab import Lab, Outcome, Row, Task
+from gsnr.restorer import Progress
+
+_TIE = 0.05  # dB
+
+
+def verdict(lead: float, tie: float = _TIE) -> str:
+    return "held" if lead > tie else "did not hold" if lead < -tie else "tie"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The row `better` beats the best of the rows `worse`; or if `within` is given, is that close to it."""
+
+    words: str
+    better: str
+    worse: Sequence[str]
+    within: float | None = None
+
+    def judge(self, psnr: Mapping[str, float]) -> tuple[float, str]:
+        lead = psnr[self.better] - max(psnr[label] for label in self.worse)
+        return lead, verdict(
+            lead if self.within is None else self.within - abs(lead), _TIE * (self.within is None)
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`paper` holds the published PSNR of a row in each column."""
+
+    title: str
+    columns: Mapping[str, Task]
+    rows: Mapping[str, Row]
+    claims: Sequence[Claim]
+    paper: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
+
+    def __call__(self, lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+        cells: dict[tuple[str, str], Evaluation] = {}
+        settings = []
+        for (column, task), (label, row) in product(self.columns.items(), self.rows.items()):
+            cells[label, column], chosen = lab.score(task, row)
+            words = ", ".join(f"{name} {value:g}" for name, value in chosen.items())
+            settings += [(label, column, words)] * bool(chosen)
+            progress(len(cells) / (len(self.rows) * len(self.columns)))
+
+        headings, rows = {"method": ""}, {label: [label] for label in self.rows}
+        for index, column in enumerate(self.columns):
+            headings |= dict.fromkeys([column, f"{column} (paper)"][: 1 + bool(self.paper)], ".2f")
+            for label, cell in rows.items():
+                published = self.paper[label][index] if label in self.paper else None
+                cell += [cells[label, column].mean(""), published][: 1 + bool(self.paper)]
+        claims = [
+            (claim.words, column, *claim.judge({label: cells[label, column].mean("") for label in self.rows}))
+            for claim, column in product(self.claims, self.columns)
+        ]
+        first = {label: cells[label, next(iter(self.columns))] for label in self.rows}
+        tested = len(next(iter(first.values())).scores)
+        note = f"Mean PSNR in dB of {tested} pictures. {lab.caption(list(self.columns.values()))}"
+        tables = {
+            "results": Table(headings, list(rows.values()), note),
+            "claims": Table({"claim": "", "on": "", "lead, dB": "+.2f", "verdict": ""}, claims),
+        }
+        if settings:
+            tables["settings"] = Table({"method": "", "on": "", "tuned to": ""}, settings)
+        return Outcome(self.title, tables, _side_by_side(first))
+
+
+def _side_by_side(evaluations: Mapping[str, Evaluation]) -> Evaluation:
+    scores = [replace(score, method=label) for label, each in evaluations.items() for score in each.scores]
+    results = {label: each.results[""] for label, each in evaluations.items()}
+    return replace(next(iter(evaluations.values())), scores=tuple(scores), results=results)

@@ -1,0 +1,97 @@
+"""The paper's experiments that score no restoration: the cost of the modes, and their coverage."""
+
+import time
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from gsnr.diagnostics.coverage import coverage as covered
+from gsnr.diagnostics.coverage import empirical_variances
+from gsnr.diagnostics.predictability import r_squared
+from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.evaluation.methods import Method
+from gsnr.evaluation.table import Table
+from gsnr.experiments.comparisons import SR
+from gsnr.experiments.grid import verdict
+from gsnr.experiments.lab import Lab, Outcome, Task
+from gsnr.experiments.pictures import square
+from gsnr.modes.select import null_modes
+from gsnr.operators.hadamard import Hadamard
+from gsnr.restorer import Progress, Restorer
+
+_PUBLISHED_COST = {128: (102, 0.68, 1.09), 256: (1315, 10.88, 1.42), 512: (22310, 174.09, 1.96)}
+_SENSING = Task(partial(Hadamard, ratio=0.1, order="sylvester"), 32, source="scenes", target="cifar")
+_SHARES = (0.02, 0.05, 0.1, 0.3, 0.6)
+
+
+class _TensorMemory(TorchFunctionMode):
+    """The most bytes in new tensors at once. The process's peak may be an earlier experiment's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.peak, self._alive = 0, WeakSet[torch.UntypedStorage]()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        parts = result if isinstance(result, tuple) else (result,)
+        self._alive.update(part.untyped_storage() for part in parts if isinstance(part, torch.Tensor))
+        self.peak = max(self.peak, sum(storage.nbytes() for storage in self._alive))
+        return result
+
+
+def cost(lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+    rows, steps = [], lab.size.steps["timed"]
+    for number, side in enumerate(lab.size.timed_sides, 1):
+        operator = SR.instrument((3, side, side))
+        began = time.process_time()
+        null_modes(operator, "4nn", 0.1)
+        offline = time.process_time() - began
+        with _TensorMemory() as memory:
+            null_modes(SR.instrument(operator.shape), "4nn", 0.1)
+
+        options = {"solver": "pgd", "denoiser": "wavelet", "graph": "4nn", "modes": 0.1, "penalty": "null"}
+        restorer = Restorer(operator, noise=0.0, model="none", steps=steps, device="cpu", **options)
+        setup = restorer.prepare(operator(square(lab.part(SR, "test")[0], side)))
+        assert setup.solver is not None
+        ticks = [time.process_time() for _ in setup.solver(setup.problem, setup.start)]
+        each = 1000 * float(np.diff(ticks).mean())
+        published = _PUBLISHED_COST.get(side, (None,) * 3)
+        rows.append((side, offline, published[0], memory.peak / 2**30, published[1], each, published[2]))
+        progress(number / len(lab.size.timed_sides))
+    columns = {"side": "d", "modes, s": ".2f", "modes, s (paper)": "d", "GiB": ".3f", "GiB (paper)": ".2f"}
+    columns |= {"PnP step, ms": ".1f", "PnP step, ms (paper)": ".2f"}
+    note = (
+        "Box x4 in colour, p = 0.1 n, wavelet PnP. CPU time over all threads, and the peak memory in tensors."
+    )
+    return Outcome("Table 6: computational cost", {"results": Table(columns, rows, note)})
+
+
+def coverage(lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+    """One network predicts all the null modes, so that only the basis differs between the columns."""
+    operator, pictures = lab.operator(_SENSING), lab.part(_SENSING, "survey")
+    predict = Method("dnsn").trained(lab.training(_SENSING), operator, 0.0).on(operator, 0.0, 1.0)
+    predictions = torch.stack([predict(y) for y in operator(pictures)])
+    counts, centre, found = np.round(np.array(_SHARES) * operator.size), pictures.mean(0), {}
+    for label, graph in (("8nn", "8nn"), ("NPN", "identity")):
+        spectrum = Spectrum(operator, graph)
+        found[f"coverage, {label}"] = covered(
+            spectrum, empirical_variances(spectrum, pictures, centre), counts
+        )
+        found[f"R², {label}"] = r_squared(spectrum, pictures, predictions, counts, centre)[1]
+        progress(len(found) / 4)
+    claims = []
+    for words, name in (("Smooth modes cover more", "coverage"), ("Smooth modes are more predictable", "R²")):
+        leads = (found[f"{name}, 8nn"] - found[f"{name}, NPN"]).tolist()
+        claims += [(words, *case, verdict(case[1], 0.01)) for case in zip(_SHARES, leads, strict=True)]
+    names = sorted(found, key=str.casefold)
+    rows = list(zip(_SHARES, *(found[name].tolist() for name in names), strict=True))
+    note = f"{len(pictures)} pictures, 10% of the Hadamard rows; R² is centred. {lab.caption([_SENSING])}"
+    tables = {
+        "results": Table({"p / n": "g"} | dict.fromkeys(names, ".3f"), rows, note),
+        "claims": Table({"claim": "", "p / n": "g", "lead": "+.3f", "verdict": ""}, claims),
+    }
+    return Outcome("Figure 4: coverage and predictability in compressed sensing", tables)
