@@ -17,16 +17,16 @@ SIDE = 64
 def random_psf(rng: np.random.Generator) -> np.ndarray:
     """Camera shake, or else an elliptical Gaussian or a defocus disc."""
     kind, side = rng.random(), int(rng.choice([9, 13, 17, 17, 21, 25]))
-    if kind < 0.65:
+    if kind < 0.72:
         velocity = np.cumsum(rng.normal(size=(300, 2)), 0) + rng.normal(size=2) * rng.uniform(0, 12)
         path = np.cumsum(velocity, 0) + rng.uniform(0, 60) * np.cumsum(rng.normal(size=(300, 2)), 0)
         path = (path - path.mean(0)) * (side / 2 - 1.5) / np.abs(path - path.mean(0)).max()
         dwell = np.exp(gaussian_filter(rng.normal(size=300), 15) * rng.uniform(0, 10))
         trace = np.histogram2d(*path.T, bins=side, range=[[-side / 2, side / 2]] * 2, weights=dwell)[0]
-        return gaussian_filter(trace, rng.uniform(0.35, 0.8))
+        return gaussian_filter(trace, rng.uniform(0.25, 0.7))
     angle, grid = rng.uniform(0, np.pi), np.mgrid[-7:8, -7:8]
     along, across = np.tensordot([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]], grid, 1)
-    if kind < 0.88:
+    if kind < 0.9:
         width = rng.uniform(0.7, 2.6)
         return np.exp(-((along / width) ** 2 + (across / width / rng.uniform(0.6, 1)) ** 2) / 2)
     return np.clip(rng.uniform(1.5, 5.5) + 0.5 - np.hypot(along, across), 0, 1)
@@ -82,17 +82,17 @@ class Instruments:
         shape, contrast = (3 if rng.random() < 0.8 else 1, SIDE, SIDE), rng.uniform(0.12, 0.3)
         noise, mri = 0.0 if rng.random() < 0.8 else 0.06 * rng.uniform(0.35, 1) ** 2, 0.03
         kinds = {
-            "blur": 0.31,
-            "mask": 0.17,
-            "blocks": 0.29,
-            "kspace": 0.12,
-            "sampling": 0.08,
-            "hadamard": 0.03,
+            "blur": 0.4,
+            "mask": 0.1,
+            "blocks": 0.32,
+            "kspace": 0.11,
+            "sampling": 0.055,
+            "hadamard": 0.015,
         }
         operator: gsnr.Operator
         match rng.choice(list(kinds), p=list(kinds.values())):
             case "blur":
-                operator = gsnr.Blur(shape, random_psf(rng), "periodic" if rng.random() < 0.65 else "unknown")
+                operator = gsnr.Blur(shape, random_psf(rng), "periodic" if rng.random() < 0.6 else "unknown")
                 noise = float(np.exp(rng.triangular(np.log(0.001), np.log(0.011), np.log(0.07))))
             case "mask":
                 operator = gsnr.Mask(shape, random_known(rng, SIDE))

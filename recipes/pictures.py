@@ -66,16 +66,31 @@ def woven(picture: Tensor, rng: np.random.Generator, side: int = 160) -> Tensor:
     return picture.clamp(0, 1).half()
 
 
+def dyed(x: Tensor, generator: torch.Generator) -> Tensor:
+    """Patches in deep colours, some with detail that one channel does not share with the others."""
+
+    def draw(*shape: int) -> Tensor:
+        return torch.rand(len(x), *shape, 1, 1, generator=generator)
+
+    x = x.lerp(x.roll(1, 0), 0.6 * draw(3) ** 2 * (draw(1) < 0.2))
+    return torch.where(draw(1) < 0.5, x ** (0.6 * 4 ** draw(3)), x)
+
+
 class Photographs:
     """Colour patches, with channels shuffled and saturation raised so that vivid scenes are familiar."""
 
     def __init__(
-        self, data: Path, reductions: tuple[float, ...] = (1.0, 0.7), leaves: int = 150, weaves: int = 0
+        self,
+        data: Path,
+        reductions: tuple[float, ...] = (1.0, 0.7),
+        leaves: int = 150,
+        weaves: int = 0,
+        lossless: int = 2,
     ) -> None:
         natural = [Image.open(file) for file in split(data / "natural")[0]]
         pictures = [as_tensor(picture, reduction) for picture in natural for reduction in reductions]
         # The lossless pictures are few and small, and the only ones free of JPEG's smoothed colour.
-        pictures += 2 * [as_tensor(Image.open(file)) for file in split(data / "lossless")[0]]
+        pictures += lossless * [as_tensor(Image.open(file)) for file in split(data / "lossless")[0]]
         rng = np.random.default_rng(0)
         pictures += [dead_leaves(pictures[rng.integers(len(pictures))], rng) for _ in range(leaves)]
         pictures += [

@@ -11,13 +11,13 @@ import argparse
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from instruments import SIDE, Instruments
-from pictures import GreyPictures, Photographs, as_tensor, split
+from pictures import GreyPictures, Photographs, as_tensor, dyed, split
 from PIL import Image
 
 import gsnr
@@ -30,7 +30,7 @@ from gsnr.training.patches import uniform
 from gsnr.validation import HeldOut, tuned
 
 WEIGHTS = Path(gsnr.__file__).parent / "weights"
-MOST_NOISE = 0.06  # that a predictor is trained for, on a picture of contrast about 0.2
+MOST_NOISE = 0.012  # for a predictor, at a contrast of 0.2; above it the denoiser alone does better
 DEVICE = pick_device(None)
 photographs = cache(Photographs)
 
@@ -55,7 +55,7 @@ def gaussian_noise(network: CompactNet, data: Path) -> Loss:
 
 
 def inside_the_solver(network: CompactNet, data: Path) -> Loss:
-    colour = photographs(data, (1.0, 0.7), 300, 250)
+    colour = photographs(data, (1.0, 1.0, 0.7), 300, 300)
     grey = GreyPictures(data, colour)
 
     def plain(generator: torch.Generator) -> torch.Tensor:
@@ -64,87 +64,86 @@ def inside_the_solver(network: CompactNet, data: Path) -> Loss:
     return losses.solver_loss(network, Instruments(colour, grey, DEVICE), plain)
 
 
-def predictor(
-    network: Callable[[], CompactNet],
-    operator: gsnr.Operator,
-    pictures: tuple,
-    count: int,
-    noisy: float,
-    **stage,
-) -> Stage:
-    """Batches of `count` patches, of which a share `noisy` has noise beyond the rounding to eight bits."""
-
-    def loss(module: CompactNet, data: Path) -> Loss:
+def mosaics(pictures: tuple, dye: bool, noisy: float) -> Callable[[CompactNet, Path], Loss]:
+    def loss(network: CompactNet, data: Path) -> Loss:
         def draw(generator: torch.Generator) -> losses.Batch:
-            x = photographs(data, *pictures).draw(
-                count, operator.shape[-1], generator, 0.25 if operator.planar else 0.6
-            )
-            noise = MOST_NOISE * uniform(generator, 0, 1) ** 1.5 * (uniform(generator, 0, 1) < noisy)
-            batch = losses.Batch.measured(x.to(DEVICE), operator, noise, generator)
-            if not operator.planar:
-                return batch
-            # The first patch stands for a grey picture, as the network is shown one.
+            x = photographs(data, *pictures).draw(10, MOSAIC.shape[-1], generator, 0.4 if dye else 0.6)
+            return measured(dyed(x, generator) if dye else x, MOSAIC, noisy, generator)
+
+        return losses.predictor_loss(network, draw)
+
+    return loss
+
+
+def reductions(
+    operator: gsnr.Operator, pictures: tuple, count: int, noisy: float
+) -> Callable[[CompactNet, Path], Loss]:
+    def loss(network: CompactNet, data: Path) -> Loss:
+        def draw(generator: torch.Generator) -> losses.Batch:
+            x = photographs(data, *pictures).draw(count, operator.shape[-1], generator)
+            x[0] = x[0].mean(0) / math.sqrt(3)  # a grey picture, as the network is shown one
+            batch = measured(x, operator, noisy, generator)
             y = batch.y + (torch.rand(batch.y.shape, generator=generator).to(DEVICE) - 0.5) / 255
-            clean = operator.forward(batch.truth[:1])[0]
-            y[0] = (clean.mean(0) + (y[0] - clean)[0]) / math.sqrt(3)
-            batch.truth[0] = batch.truth[0].mean(0) / math.sqrt(3)
+            y[0] = operator.forward(batch.truth[:1])[0, 0].lerp(y[0, 0], 1 / math.sqrt(3))
             return replace(batch, y=y)
 
-        return losses.predictor_loss(module, draw)
+        return losses.predictor_loss(network, draw)
 
-    return Stage(network, loss, operator=operator, **stage)
+    return loss
+
+
+def measured(
+    x: torch.Tensor, operator: gsnr.Operator, noisy: float, generator: torch.Generator
+) -> losses.Batch:
+    """A share `noisy` of the batches has noise."""
+    noise = MOST_NOISE * uniform(generator, 0, 1) ** 1.5 * (uniform(generator, 0, 1) < noisy)
+    return losses.Batch.measured(x.to(DEVICE), operator, noise, generator)
 
 
 def upscaler(
-    scale: int, kernel: str, blocks: int, side: int, count: int, pictures: tuple, noisy: float, **stage
+    scale: int, kernel: str, steps: int, rate: float, after: str | None, final: bool = False
 ) -> Stage:
+    """The `final` stages of ×4 add two blocks, and see larger patches of mostly unreduced photographs."""
+    side, count, noisy = (32, 10, 0.12) if final else (24, 14 if scale == 4 else 12, 0.25)
     operator = gsnr.Downsample((3, side * scale, side * scale), scale, kernel)
+    loss = reductions(operator, NATIVE if final else MIXED, count, noisy)
     symmetries = {2: 2, 3: 4, 4: 8}[scale]  # about the same cost for each pixel of the result
-    return predictor(
-        lambda: CompactNet(scale, (64,), (blocks,)),
+    return Stage(
+        partial(CompactNet, scale, (64,), (10 if final else 8,)),
+        loss,
+        steps,
+        rate,
+        after,
         operator,
-        pictures,
-        count,
-        noisy,
-        symmetries=symmetries,
-        **stage,
+        symmetries,
     )
 
 
-def denoiser() -> CompactNet:
-    return CompactNet(2, (64, 96, 128), (1, 1, 2), remembers=True)
-
-
-# Reductions of the photographs, and the numbers of dead-leaves and woven pictures.
-MIXED, NATIVE, REDUCED = ((1.0, 0.8), 300, 60), ((1.0, 1.0, 0.85), 200, 60), ((0.75, 0.5), 200, 60)
+# The arguments of Photographs: reductions, dead-leaves pictures, woven pictures, copies of the lossless ones.
+MIXED, NATIVE = ((1.0, 0.8), 300, 60), ((1.0, 1.0, 0.85), 200, 60)
+REDUCED, COLOURFUL = ((0.75, 0.5), 200, 60), ((0.55, 0.4), 150, 40, 6)
+MOSAIC = gsnr.Bayer((3, 68, 68))
+DENOISER = partial(CompactNet, 2, (64, 96, 128), (1, 1, 2), remembers=True)
+DEMOSAICER = partial(CompactNet, 2, (64, 96), (2, 1))
 STAGES = {
-    "gaussian": Stage(denoiser, gaussian_noise, 20_000, 4e-3),
-    "denoiser": Stage(denoiser, inside_the_solver, 10_000, 1e-3, "gaussian"),
-    "bayer": predictor(
-        lambda: CompactNet(2, (64, 96), (2, 1)),
-        gsnr.Bayer((3, 68, 68)),
-        REDUCED,
-        10,
-        0.25,
-        steps=7000,
-        rate=4e-3,
-        symmetries=4,
-    ),
-    "upscaling": upscaler(4, "bicubic", 8, 24, 14, ((1.0, 0.8), 300, 0), 0.25, steps=11_000, rate=4e-3),
-    "x3-bicubic": upscaler(3, "bicubic", 8, 24, 12, MIXED, 0.25, steps=2000, rate=2.5e-3, after="upscaling"),
-    "x3-box": upscaler(3, "box", 8, 24, 12, MIXED, 0.25, steps=800, rate=1.5e-3, after="x3-bicubic"),
-    "x2-bicubic": upscaler(2, "bicubic", 8, 24, 12, MIXED, 0.25, steps=2000, rate=2.5e-3, after="x3-bicubic"),
-    "x2-box": upscaler(2, "box", 8, 24, 12, MIXED, 0.25, steps=800, rate=1.5e-3, after="x2-bicubic"),
-    "x4-bicubic": upscaler(
-        4, "bicubic", 10, 32, 10, NATIVE, 0.12, steps=12_000, rate=2e-3, after="upscaling"
-    ),
-    "x4-box": upscaler(4, "box", 10, 32, 10, NATIVE, 0.12, steps=2500, rate=1e-3, after="x4-bicubic"),
+    "gaussian": Stage(DENOISER, gaussian_noise, 20_000, 4e-3),
+    "denoiser": Stage(DENOISER, inside_the_solver, 13_000, 1e-3, "gaussian"),
+    "demosaicing": Stage(DEMOSAICER, mosaics(REDUCED, False, 0.25), 7000, 4e-3),
+    "bayer": Stage(DEMOSAICER, mosaics(COLOURFUL, True, 0.15), 6000, 2e-3, "demosaicing", MOSAIC, 8),
+    "upscaling": upscaler(4, "bicubic", 11_000, 4e-3, None),
+    "box-upscaling": upscaler(4, "box", 2500, 2e-3, "upscaling"),
+    "x3-bicubic": upscaler(3, "bicubic", 2000, 2.5e-3, "upscaling"),
+    "x3-box": upscaler(3, "box", 800, 1.5e-3, "x3-bicubic"),
+    "x2-bicubic": upscaler(2, "bicubic", 2000, 2.5e-3, "x3-bicubic"),
+    "x2-box": upscaler(2, "box", 800, 1.5e-3, "x2-bicubic"),
+    "x4-box": upscaler(4, "box", 6000, 1.5e-3, "box-upscaling", final=True),
+    "x4-bicubic": upscaler(4, "bicubic", 3000, 1e-3, "x4-box", final=True),
 }
-STEPPING_STONES = ("gaussian", "upscaling")
+STEPPING_STONES = ("gaussian", "demosaicing", "upscaling", "box-upscaling")
 
 
 def loaded(stage: Stage, file: Path | None) -> CompactNet:
-    """The stage's network with every weight of `file` that fits. A block that the file lacks starts as no change."""
+    """The stage's network with every weight of `file` that fits. A new block starts as no change."""
     with seeded(0):
         network = stage.network()
     if file is not None:

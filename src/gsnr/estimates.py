@@ -65,7 +65,7 @@ def _colour_weight(y: Tensor, operator: Operator) -> float:
 def estimate_levels(
     y: Tensor, operator: Operator, noise: float | None = None, peak: float | None = None
 ) -> Levels:
-    """For one picture's measurements (1, *measured_shape), not all zero. `noise` and `peak` are in their units."""
+    """For one picture's measurements, not all zero. `noise` and `peak` are in their units."""
     y = y.detach()
     largest = torch.linalg.vector_norm(y, math.inf).item()
     y = (y / largest).to(torch.complex64 if y.is_complex() else torch.float32)
@@ -75,7 +75,9 @@ def estimate_levels(
     contrast = top * max(spread.abs().square().mean().sqrt().item(), 1e-4)
     if noise is None:
         level, texture = estimate_noise(y, operator)
-        grain = _GRAIN * min(max(texture, 1), 2.5)  # texture with no flat place in it can pass for noise
+        grain = _GRAIN * (
+            min(max(texture, 1), 2.5) if texture < 3.5 else math.inf
+        )  # texture with no flat place in it can pass for noise
         if not operator.amplifies and not grain < level / operator.gain / contrast < _STRUCTURELESS:
             level = 0.0
     else:

@@ -10,7 +10,7 @@ from gsnr.operators.base import Operator
 
 
 def add_noise(y: Tensor, operator: Operator, noise: float, generator: torch.Generator) -> Tensor:
-    """White Gaussian noise of standard deviation `noise` on each measurement, or on each part of a complex one."""
+    """White Gaussian noise on each measurement, or on each part of a complex one."""
     if not noise:
         return y
     parts = torch.randn(*y.shape, 1 + y.is_complex(), generator=generator, dtype=y.real.dtype).to(y.device)

@@ -48,7 +48,7 @@ class Model:
         trained, given = self.operator or {}, operator.settings() if self.operator else {}
         for key in dict.fromkeys([*trained, *given]):
             if not _same(trained.get(key), given.get(key)):
-                if np.size(trained.get(key)) > 3 and np.size(given.get(key)) > 3:
+                if np.size(trained.get(key, 0)) > 3 and np.size(given.get(key, 0)) > 3:
                     return f"another {key}"
                 return (
                     f"{key} {_brief(trained.get(key))}, but this operator has {key} {_brief(given.get(key))}"
@@ -127,7 +127,7 @@ def _build(description: dict[str, Any], tensors: dict[str, Tensor], module: nn.M
         network: nn.Module = Custom(module)
         network.load_state_dict(tensors)
         return network.eval()
-    # Every layer has a tensor, and the meta device allocates none, so a small file cannot ask for a huge network.
+    # Each layer has a tensor and the meta device allocates none, so a small file cannot ask for much.
     if max(np.sum(settings.get("blocks", 0)), settings.get("depth", 0)) > len(tensors):
         raise ValueError("more layers than tensors")
     with torch.device("meta"):

@@ -13,7 +13,7 @@ from gsnr.linalg.cg import QUICK
 from gsnr.model import Model
 from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
-from gsnr.predictors.learned import corrected
+from gsnr.predictors.learned import corrected, smoothed_noise
 from gsnr.problem import Problem
 from gsnr.settings import DENOISERS, GENERATIVE_SOLVERS, Settings
 from gsnr.shipped import shipped_model, shipped_predictor
@@ -90,8 +90,8 @@ class Planner:
         )
         operator, y = scene.operator.at_noise(levels.noise / levels.contrast), scene.extend(y)
         prediction = self._predict(operator, y, levels)
-        refine = self._settings.term and prediction.errors is not None and prediction.errors["refine"]
-        choice = choose_solver(self._settings, operator, levels, self.denoiser, refine, y.device)
+        errors = prediction.errors if self._settings.term else None
+        choice = choose_solver(self._settings, operator, levels, self.denoiser, errors, y.device)
         term, words = (
             (None, "none") if choice.solver is None else self._terms(operator, levels, prediction, choice)
         )
@@ -103,7 +103,10 @@ class Planner:
         model = self.predictor(levels)
         field = model.graph if model else {"a": levels.colour}
         graph = field_graph(operator, **field)
-        weight = field_weight(graph, levels.noise, levels.contrast)
+        noise = (
+            levels.noise if model is None or model.network is None else smoothed_noise(operator, levels.noise)
+        )
+        weight = field_weight(graph, noise, levels.contrast)
         mean = self._reuse(
             "field", (operator.shape, graph, weight), lambda: FieldMean(operator, graph, weight)
         )(y)
@@ -111,6 +114,7 @@ class Planner:
             return Prediction("Gaussian-field mean", mean, mean, levels.colour, None)
         picture = mean
         if model.network is not None:
-            noise = levels.noise / operator.norm
-            picture = corrected(model.network, mean, noise, operator, model.training["symmetries"])
+            picture = corrected(
+                model.network, mean, levels.noise / operator.norm, operator, model.training["symmetries"]
+            )
         return Prediction(model.name, picture, mean, field["a"], model.validation.get("errors"))

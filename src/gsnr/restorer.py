@@ -1,5 +1,6 @@
 """The main call: from measurements to a picture."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,7 @@ from gsnr.solvers.driver import Run, Step, run
 Progress = Callable[[float], None]  # called with the fraction done
 
 _TILE = 640
-_LEAST_MARGIN = 24
+_LEAST_MARGIN = {False: 24, True: 40}  # undoing a blur carries the effect of a tile's edge further in
 _TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 _PICTURES_IN_MEMORY = {True: 3, False: 20}  # working copies of the whole picture, with tiles and without
 
@@ -52,7 +53,7 @@ class Restorer:
             )
         self.operator, self.settings = operator, Settings.of(options)
         self._planner = Planner(operator, self.settings)
-        self._margin = max(_LEAST_MARGIN, 3 * (operator.reach or 0))
+        self._margin = max(_LEAST_MARGIN[operator.amplifies], 3 * (operator.reach or 0))
         self._tile = max(_TILE, _TILE_PER_MARGIN * self._margin)
         # A count of modes, or a user's own Laplacian, speaks of the whole picture.
         whole = isinstance(self.settings.modes, int) or hasattr(self.settings.graph, "shape")
@@ -65,29 +66,33 @@ class Restorer:
 
     def __call__(self, y: Any, progress: Progress | None = None) -> Result:
         measurements, batch = self._checked(y)
-        parts = []
-        for index, one in enumerate(measurements.split(1)):
-            report = progress and (lambda done, index=index: progress((index + done) / len(measurements)))
-            parts.append(self._restore(one, report or (lambda done: None)))
+        parts: list[Result] = []
 
-        def joined(pictures: list[Tensor]) -> Any:
-            whole = pictures[0] if len(pictures) == 1 else torch.cat(pictures)
-            return like(
-                whole.reshape(*batch, *self.operator.shape).to(y.device if isinstance(y, Tensor) else "cpu"),
-                y,
+        def report(done: float) -> None:
+            if progress:
+                progress((len(parts) + done) / len(measurements))
+
+        # An array has no use for gradients, and a user's network would pile them up.
+        with torch.set_grad_enabled(isinstance(y, Tensor) and torch.is_grad_enabled()):
+            for one in measurements.split(1):
+                parts.append(self._restore(one, report))
+
+        def as_given(pictures: list[Tensor], lead: tuple[int, ...]) -> Any:
+            whole = (pictures[0] if len(pictures) == 1 else torch.cat(pictures)).reshape(
+                *lead, *self.operator.shape
+            )
+            return like(whole.to(y.device) if isinstance(y, Tensor) else whole, y)
+
+        def joined(results: list[Result], lead: tuple[int, ...]) -> Result:
+            bars = as_given([part.error_bars for part in results], lead) if self.settings.error_bars else None
+            return replace(
+                results[0], image=as_given([part.image for part in results], lead), error_bars=bars
             )
 
-        image = joined([part.image for part in parts])
-        bars = joined([part.error_bars for part in parts]) if self.settings.error_bars else None
         if not batch:
-            return replace(parts[0], image=image, error_bars=bars)
-        images, all_bars = (None if a is None else a.reshape(-1, *self.operator.shape) for a in (image, bars))
-        parts = [
-            replace(part, image=images[index], error_bars=None if all_bars is None else all_bars[index])  # type: ignore[index]
-            for index, part in enumerate(parts)
-        ]
+            return joined(parts, ())
         status = "converged" if all(part.status == "converged" for part in parts) else "completed"
-        return replace(parts[0], image=image, error_bars=bars, status=status, parts=tuple(parts))
+        return replace(joined(parts, batch), status=status, parts=tuple(joined([part], ()) for part in parts))
 
     def prepare(self, y: Any) -> Setup:
         """The problem, start and solver that one picture gets, to inspect or to solve some other way."""
@@ -99,8 +104,6 @@ class Restorer:
 
     def _checked(self, y: Any) -> tuple[Tensor, tuple[int, ...]]:
         measurements, batch = self.operator.measurements(y)
-        if not len(measurements):
-            raise InputError("the batch is empty; pass at least one picture's measurements")
         if not torch.linalg.vector_norm(measurements.detach(), math.inf).isfinite():
             raise InputError(
                 "the measurements hold NaN or infinity; mark those pixels as missing, or replace them"
@@ -130,7 +133,8 @@ class Restorer:
         if not y.any():
             zeros = operator.backward(y)
             return Result(zeros, "converged", error_bars=zeros.real.clone())
-        levels, solved = self._levels(y), []
+        levels = self._levels(y)
+        solved: list[tuple[Run, dict[str, str], float]] = []
         models, sides = (self._planner.predictor(levels), self._planner.denoiser), operator.shape[-2:]
         if self.settings.error_bars:
             calibration_for(models, operator, self.settings)  # a refusal comes before the wait
@@ -138,14 +142,8 @@ class Restorer:
         tiles = math.prod(len(spans(side, tile, self._margin, operator.period)) for side in sides)
 
         def restore_tile(rows: slice, columns: slice) -> Tensor:
-            size, part = None, y
-            if tiles > 1:
-                size, shrink = (rows.stop - rows.start, columns.stop - columns.start), sides[0] // y.shape[-2]
-                part = y[
-                    ...,
-                    rows.start // shrink : rows.stop // shrink,
-                    columns.start // shrink : columns.stop // shrink,
-                ]
+            size = (rows.stop - rows.start, columns.stop - columns.start) if tiles > 1 else None
+            part = y if size is None else _measured_part(y, sides[0] // y.shape[-2], rows, columns)
             setup = self._planner(self._normalised(part, levels), levels, size)
             outcome = self._solve(setup, lambda done: progress((len(solved) + done) / tiles))
             x, misfit = self._finish(setup, outcome.x, setup.scene.extend(part))
@@ -169,13 +167,9 @@ class Restorer:
     def _solve(self, setup: Setup, progress: Progress) -> Run:
         if setup.solver is None:
             return Run(setup.start, "completed", ())
-        steps, done = len(setup.solver), iter(range(1, len(setup.solver) + 1))
+        steps, done, tolerance = len(setup.solver), itertools.count(1), self.settings.tolerance
         return run(
-            setup.solver,
-            setup.problem,
-            setup.start,
-            self.settings.tolerance,
-            lambda x: progress(next(done, steps) / steps),
+            setup.solver, setup.problem, setup.start, tolerance, lambda x: progress(next(done) / steps)
         )
 
     def _finish(self, setup: Setup, x: Tensor, y: Tensor) -> tuple[Tensor, float]:
@@ -184,10 +178,12 @@ class Restorer:
         x, y = x.to(torch.promote_types(x.dtype, y.real.dtype)), y / levels.unit
         x = x if levels.noise else replace(setup.problem, y=y).fitted(x)
         measured = 1.0 if operator.observed is None else operator.observed.value.float().mean().item()
-        misfit = torch.linalg.vector_norm(operator.forward(x.detach()) - y).item() / math.sqrt(
-            measured * y.numel()
-        )
-        return x * levels.unit, misfit
+        misfit = torch.linalg.vector_norm((operator.forward(x) - y).detach()).item()
+        return x * levels.unit, misfit / math.sqrt(measured * y.numel())
+
+
+def _measured_part(y: Tensor, scale: int, rows: slice, columns: slice) -> Tensor:
+    return y[..., rows.start // scale : rows.stop // scale, columns.start // scale : columns.stop // scale]
 
 
 def restore(y: Any, operator: Operator, *, progress: Progress | None = None, **options: Any) -> Result:

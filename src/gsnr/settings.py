@@ -12,6 +12,8 @@ PNP_SOLVERS = ("admm", "hqs", "pgd", "fista", "red")
 GENERATIVE_SOLVERS = ("dip", "dps", "diffpir", "mpgd")
 SOLVERS = ("auto", *PNP_SOLVERS, *GENERATIVE_SOLVERS, "none")
 DENOISERS = ("auto", "tv", "wavelet", "drunet", "dncnn")
+_FROM_ZERO = ("noise", "tolerance", "gamma", "gamma_graph")
+_ABOVE_ZERO = ("strength", "step", "denoiser_scale", "peak")
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,12 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.solver, str):
             check_choice("solver", self.solver, SOLVERS)
-        for name in (
-            "noise",
-            "tolerance",
-            "gamma",
-            "gamma_graph",
-            "strength",
-            "step",
-            "denoiser_scale",
-            "peak",
-        ):
-            value, may_be_zero = getattr(self, name), name in ("noise", "tolerance", "gamma", "gamma_graph")
-            if value is not None and not (
-                isinstance(value, Real) and 0 <= value < math.inf and (value or may_be_zero)
-            ):
-                raise InputError(
-                    f"{name} must be a number {'of at least' if may_be_zero else 'above'} 0, not {value!r}"
-                )
+        for name in (*_FROM_ZERO, *_ABOVE_ZERO):
+            value = getattr(self, name)
+            number = float(value) if isinstance(value, Real) else math.nan
+            if value is not None and not (0 < number < math.inf or (number == 0 and name in _FROM_ZERO)):
+                least = "of at least" if name in _FROM_ZERO else "above"
+                raise InputError(f"{name} must be a number {least} 0, not {value!r}")
         if self.steps is not None and not (isinstance(self.steps, Integral) and self.steps > 0):
             raise InputError(f"steps must be a whole number above 0, not {self.steps!r}")
 

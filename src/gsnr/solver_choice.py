@@ -1,5 +1,6 @@
 """Which solver and denoiser a restoration gets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,12 @@ from gsnr.model import Model
 from gsnr.operators.base import Operator
 from gsnr.settings import GENERATIVE_SOLVERS, Settings
 from gsnr.solvers import pnp, schedules
+from gsnr.solvers.closing import EndingOnProx
 from gsnr.solvers.driver import Solver
 from gsnr.solvers.unrolled import Unrolled
 
-_SPLITTING = {"auto": pnp.ADMM, "admm": pnp.ADMM, "hqs": pnp.HQS}
-_GRADIENT = {"pgd": pnp.PGD, "fista": pnp.FISTA, "red": pnp.RED}
+_SPLITTING: dict[str, Callable[..., Solver]] = {"auto": pnp.ADMM, "admm": pnp.ADMM, "hqs": pnp.HQS}
+_GRADIENT: dict[str, Callable[..., Solver]] = {"pgd": pnp.PGD, "fista": pnp.FISTA, "red": pnp.RED}
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,10 @@ def choose_solver(
     operator: Operator,
     levels: Levels,
     model: Model | None,
-    refine: bool,
+    errors: dict[str, Any] | None,
     device: torch.device,
 ) -> Choice:
-    """`model` is the trained denoiser, if one is used. With `refine`, a predictor has left little to do."""
+    """`model` is the trained denoiser, if one is used. `errors` are those of the term's trained predictor."""
     name, given = settings.solver, (operator, levels.noise, levels.contrast)
     if name == "none":
         return Choice(None, schedules.learned(*given).variance, {"solver": "none"})
@@ -70,7 +72,7 @@ def choose_solver(
 
     method = "admm" if name == "auto" else name
     classic = settings.denoiser in ("tv", "wavelet") or isinstance(settings.denoiser, TV | Wavelet)
-    refine = refine and name == "auto" and not classic
+    refine = errors is not None and errors["refine"] and name == "auto" and not classic
     unrolled = (
         name == "auto"
         and not refine
@@ -91,6 +93,8 @@ def choose_solver(
         solver = _SPLITTING[name](denoiser, schedule.strengths, schedule.pull)
     else:
         solver = _GRADIENT[name](denoiser, schedule.strengths, settings.step)
+    if errors is not None and name in _SPLITTING and not levels.noise:
+        solver = EndingOnProx(solver, schedule.pull * schedule.last**2 / schedule.variance)
     words = (
         f"{'unrolled ' * unrolled}{method}, {schedule.steps} steps, last σ {schedule.last * levels.unit:.3g}"
     )

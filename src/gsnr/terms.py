@@ -46,7 +46,7 @@ def term_graph(operator: Operator, a: float = 0.1) -> Graph:
 
 
 class Terms:
-    """Makes the term of each picture or tile, with a line that describes it, and keeps the modes for the next."""
+    """Makes and describes the term of each picture or tile, and keeps the modes for the next."""
 
     def __init__(self, operator: Operator, settings: Settings) -> None:
         check_choice("back end", settings.backend, BACKENDS)

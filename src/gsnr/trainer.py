@@ -99,10 +99,10 @@ def train(
 ) -> Model:
     """Train a model for `operator` on true pictures (C, H, W) of any sizes, for `restore(..., model=)`.
 
-    `kind` "auto" is a predictor for down-sampling and mosaics, and otherwise "ar": the denoiser, trained inside
-    the solver. `network` is a name or any module from pictures to pictures. The compact network starts from the
-    shipped weights if `pretrained`. Training ends at the first of `minutes`, `epochs` and `steps`, by default after
-    ten minutes. With `checkpoint`, an interrupted run goes on from that file.
+    `kind` "auto" is a predictor for down-sampling and mosaics, and otherwise "ar": the denoiser, trained
+    inside the solver. `network` is a name or any module from pictures to pictures; the compact one starts
+    from the shipped weights if `pretrained`. Training ends at the first of `minutes`, `epochs` and `steps`,
+    by default after ten minutes. With `checkpoint`, an interrupted run goes on from that file.
     """
     check_choice("kind of model", kind, KINDS)
     if not isinstance(network, nn.Module):

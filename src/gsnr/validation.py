@@ -1,4 +1,4 @@
-"""What held-out pictures say of a trained model: its error in each mode, how far to trust it, its error bars."""
+"""What held-out pictures say of a trained model: its errors, its weight and its error bars."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,10 +22,8 @@ from gsnr.training.examples import fitting
 _SIDE = 192
 _BANDS = 12
 _TUNING_PICTURES = 8
-_TRUSTS = {
-    True: (0.5, 2.0, 8.0, 32.0),
-    False: (0.0, 0.1, 0.5),
-}  # for a short refinement, and for the full solver
+# For a short refinement, and for the full solver.
+_TRUSTS = {True: (1.0, 4.0, 16.0, 128.0), False: (0.0, 0.1, 0.5, 3.0)}
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ def tuned(model: Model, held_out: HeldOut) -> Model:
 
 
 def validated(model: Model, held_out: HeldOut) -> Model:
-    """The model with everything that `restore` reads from its validation, and its score beside the default's."""
+    """The model with all that `restore` reads of its validation, and its score beside the default's."""
     model = tuned(model, held_out) if model.kind == "predictor" else model
     restorer = Restorer(held_out.operator, model=model)
     cases = [

@@ -36,7 +36,7 @@ def train(
     output
         The model file, such as model.safetensors.
     kind
-        auto is a predictor for --scale and --bayer, and otherwise ar: the denoiser, trained inside the solver.
+        auto is a predictor for --scale and --bayer, and otherwise ar: a denoiser trained in the solver.
     network
         compact, the paper's unet, lip-dncnn, or a fitted spectrum, which takes seconds.
     minutes
@@ -99,8 +99,6 @@ def train(
     checkpoint.unlink(missing_ok=True)
     ours, default = model.validation["psnr"], model.validation["default_psnr"]
     say(f"wrote {output}, a {model.name} from {model.training['pictures']} pictures")
-    say(
-        f"on {model.validation['pictures']} held-out pictures: {ours:.2f} dB with it, {default:.2f} dB without"
-    )
+    say(f"{model.validation['pictures']} held-out pictures: {ours:.2f} dB with it, {default:.2f} dB without")
     if ours <= default:
         say("it does not beat the default yet; train for longer or on more pictures")

@@ -1,1 +1,1 @@
-"""Denoisers: callables d(x, sigma) on real pictures (B, C, H, W), where sigma is the noise's standard deviation."""
+"""Denoisers: callables d(x, sigma) on real pictures (B, C, H, W), for noise of standard deviation sigma."""

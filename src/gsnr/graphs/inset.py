@@ -9,7 +9,7 @@ from gsnr.graphs.base import Graph
 
 @dataclass(frozen=True)
 class Inset(Graph):
-    """`graph` on the frame. Pixels outside it have no edges and the highest frequency, so their modes come last."""
+    """`graph` on the frame. Pixels outside it get the highest frequency, so that their modes come last."""
 
     graph: Graph
     frame: tuple[range, range]
@@ -19,7 +19,7 @@ class Inset(Graph):
             object.__setattr__(self, name, getattr(self.graph, name))
 
     def __call__(self, x: Tensor) -> Tensor:
-        inside = (..., *(slice(side.start, side.stop) for side in self.frame))
+        rows, columns = (slice(side.start, side.stop) for side in self.frame)
         result = self.bound * x
-        result[inside] = self.graph(x[inside])
+        result[..., rows, columns] = self.graph(x[..., rows, columns])
         return result

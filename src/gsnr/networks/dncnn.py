@@ -52,7 +52,7 @@ class NormalisedConvolution(nn.Module):
 
 
 class LipDnCNN(nn.Module):
-    """D = I − R, where R is a stack of normalised convolutions and so has a Lipschitz constant of `lipschitz`.
+    """D = I − R, where R is a stack of normalised convolutions with the Lipschitz constant `lipschitz`.
 
     Its biases are multiples of σ, which is denoiser scaling built in and leaves that constant as it is.
     """

@@ -19,7 +19,7 @@ def _double_convolution(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class UNet(nn.Module):
-    """Four levels of C, 2C, 4C and 8C channels, max-pooling down and nearest-neighbour up, added to its input."""
+    """Four levels of C, 2C, 4C and 8C channels, max-pooled down and repeated up, added to its input."""
 
     period = 2 ** (_LEVELS - 1)
 

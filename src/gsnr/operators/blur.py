@@ -75,6 +75,10 @@ class Blurred(Operator):
         edge = "mirror" if self.blur.edge == "mirror" else "unknown"
         return Convolution(self.shape, kernel, self.sampler.scale, edge).scene()
 
+    @property
+    def gain(self) -> float:
+        return 1.0
+
     def as_picture(self, y: Tensor) -> tuple[Tensor, Tensor | None]:
         return self.sampler.as_picture(y)
 

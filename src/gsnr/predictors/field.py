@@ -17,6 +17,7 @@ from gsnr.operators.base import Operator
 
 START = Effort(0.01, 40)  # enough for a picture that a solver goes on from
 _RIDGE = 1e-9  # of the graph's bound; makes the precision invertible at zero frequency
+_LEAST_AMPLIFIED_WEIGHT = 2e-4  # of ‖H‖²; no model is so exact that its weakest directions can be inverted
 _LEAST_ITERATED_WEIGHT = 1e-5  # of ‖H‖²; a smaller one is lost in the round-off of float32
 
 
@@ -41,6 +42,7 @@ class FieldMean:
 
     def __init__(self, operator: Operator, graph: Graph, weight: float, effort: Effort = START) -> None:
         self._operator, self._graph, self._effort = operator, graph, effort
+        weight = max(weight, _LEAST_AMPLIFIED_WEIGHT * operator.norm**2 * operator.amplifies)
         self._weights = torch.tensor([[[weight]]], dtype=torch.float64)
         self._axes = None
         if isinstance(graph, Colour) and operator.planar:
@@ -58,8 +60,10 @@ class FieldMean:
     @cached_property
     def _closed_form(self) -> LinearMap | None:
         blocks = self._operator.blocks
-        symbol = blocks and self._graph.symbol(blocks.transform, *self._operator.shape[-2:])
-        if blocks is None or symbol is None:
+        if (
+            blocks is None
+            or (symbol := self._graph.symbol(blocks.transform, *self._operator.shape[-2:])) is None
+        ):
             return None
         variances = 1 / (symbol + _RIDGE * self._graph.bound)
         coupling = None if self._graph.coupling is None else self._graph.coupling.inverse()
@@ -78,9 +82,11 @@ class FieldMean:
             # Fitting the data first leaves CG a residual that is all about the part that it has to find.
             damping = weights.mean().item() * self._graph.bound / 8
             start = operator.inverse(y, damping, self._effort)
-        return start + cg(
-            normal, operator.backward(y) - normal(start), self._effort, self._preconditioner(weights)
+        # With the misfit taken first, its round-off goes through Hᵀ and is not blown up in the null space.
+        residual = operator.backward(y - operator.forward(start)).addcmul(
+            weights, self._graph(start), value=-1
         )
+        return start + cg(normal, residual, self._effort, self._preconditioner(weights))
 
     def _preconditioner(self, weights: Tensor) -> LinearMap | None:
         operator = self._operator

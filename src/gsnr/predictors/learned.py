@@ -16,12 +16,20 @@ from gsnr.operators.kernels import is_centred
 
 
 def symmetries_of(operator: Operator, turns: bool) -> list[int]:
-    """The flips to average a predictor over: those that it was trained with, and that leave the operator alone."""
+    """The flips to average a predictor over: those it was trained with that leave the operator alone."""
     symmetric = isinstance(operator, Bayer)
     if isinstance(operator, Convolution) and is_centred(operator.kernel, operator.scale):
         kernel = operator.kernel
         symmetric = kernel.shape == kernel.T.shape and torch.allclose(kernel, kernel.T)
     return ([0, 1, 2, 3] if turns else [0, 4]) if symmetric else [0]
+
+
+def smoothed_noise(operator: Operator, noise: float) -> float:
+    """How much noise the field mean under a network allows for: none, unless it would be amplified.
+
+    The network removes noise better, and could not tell how much smoothing it has to undo.
+    """
+    return noise if operator.amplifies else 0.0
 
 
 def corrected(

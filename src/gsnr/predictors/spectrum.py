@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
@@ -15,7 +14,7 @@ _DEGREE = 3
 
 
 def fit_spectrum(pictures: Tensor) -> dict[str, Any]:
-    """The arguments of `field_graph` whose variance, 1 / Σ powers[k] λ^(k+1), follows that of (B, C, H, W)."""
+    """Arguments for `field_graph` whose variance, 1 / Σ powers[k] λ^(k+1), is that of (B, C, H, W)."""
     from scipy.optimize import nnls
 
     frequency = Grid().symbol(COSINE, *pictures.shape[-2:])

@@ -47,7 +47,8 @@ def run(
     watch: Callable[[Tensor], None] | None = None,
 ) -> Run:
     """Iterate until the relative change is at most `tolerance`, calling `watch` with each iterate."""
-    began, x, history = time.perf_counter(), start, []
+    began, x = time.perf_counter(), start
+    history: list[Step] = []
     limit = _BLOW_UP * max(_size(start), _size(problem.y) / problem.operator.norm) or math.inf
     for following in solver(problem, start):
         size = _size(following)

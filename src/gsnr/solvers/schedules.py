@@ -33,8 +33,8 @@ class Schedule:
 
 
 def _levels(operator: Operator, noise: float, contrast: float) -> tuple[float, float]:
-    """The noise as a share of the contrast, and as a variance; neither is quite zero, as no model is exact."""
-    relative = max(noise / operator.norm / contrast, 0.003 if operator.amplifies else 0.001)
+    """The noise over the contrast, and its variance; neither is quite zero, as no model is exact."""
+    relative = max(noise / operator.norm / contrast, 0.007 if operator.amplifies else 0.001)
     return relative, (relative * contrast * operator.norm) ** 2
 
 
@@ -55,7 +55,7 @@ def refining(operator: Operator, noise: float, contrast: float) -> Schedule:
     """For the same denoiser after a learned predictor, which leaves it little to do."""
     relative, variance = _levels(operator, noise, contrast)
     last = math.hypot(0.1, relative * operator.norm / operator.gain) * contrast
-    return Schedule(1.5 * last, last, 3, 2.0, variance)
+    return Schedule(1.5 * last, last, 3 if noise else 2, 2.0, variance)
 
 
 def thresholding(operator: Operator, noise: float, contrast: float, solver: str = "admm") -> Schedule:

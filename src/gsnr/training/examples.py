@@ -33,8 +33,8 @@ def as_pictures(pictures: Any, operator: Operator) -> list[Tensor]:
             or picture.is_complex()
         ):
             raise InputError(
-                f"picture {number} has shape {tuple(picture.shape)}; expected real ({operator.channels}, H, W), "
-                "as all pictures need the operator's channels, and channels go first"
+                f"picture {number} has shape {tuple(picture.shape)}; expected real "
+                f"({operator.channels}, H, W), as all need the operator's channels, and channels go first"
             )
         if not picture.isfinite().all():
             raise InputError(f"picture {number} holds NaN or infinity; replace those values or leave it out")
@@ -56,7 +56,7 @@ def split(pictures: Sequence[Tensor], share: float, seed: int) -> tuple[list[Ten
 
 
 def fitting(operator: Operator, sides: Sequence[int], most: int) -> Operator:
-    """The instrument on the largest part of a picture with these sides, up to `most`; itself if it has no parts."""
+    """The instrument on a part with these sides, up to `most`; or itself, if it has no parts."""
     height, width = (max(min(side, most) // operator.period, 1) * operator.period for side in sides)
     return operator.patch(height, width) or operator
 

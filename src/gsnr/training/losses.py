@@ -1,7 +1,7 @@
 """What each kind of network learns. Pictures are (B, C, H, W), on a scale of about 0..1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from gsnr.linalg.cg import QUICK
 from gsnr.measure import add_noise
 from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
+from gsnr.predictors.learned import smoothed_noise
 from gsnr.problem import Problem
 from gsnr.solvers import schedules
 from gsnr.solvers.unrolled import Unrolled
@@ -57,7 +58,7 @@ Draw = Callable[[torch.Generator], Tensor]  # clean patches
 
 
 def picture_error(estimate: Tensor, truth: Tensor) -> Tensor:
-    """The log of the mean RMS error: noisy and clean batches weigh alike, and flat patches do not dominate."""
+    """The log of the mean RMS error: all batches weigh alike, and flat patches do not dominate."""
     return ((estimate - truth).abs().square().flatten(1).mean(1) + 1e-7).sqrt().mean().log()
 
 
@@ -66,7 +67,9 @@ def predictor_loss(network: nn.Module, source: Source, field: dict[str, Any] | N
 
     def loss(generator: torch.Generator) -> Tensor:
         batch = source(generator)
-        scene, _, mean = batch.on_scene(**field or {})
+        scene, _, mean = replace(batch, noise=smoothed_noise(batch.operator, batch.noise)).on_scene(
+            **field or {}
+        )
         # Leave out the margin, but not so that a mosaic changes its phase.
         top, left = ((side.start or 0) % scene.operator.period for side in scene.frame)
         mean = scene.crop(mean.roll((top, left), (-2, -1)))
