@@ -8,6 +8,8 @@ from gsnr.errors import InputError
 from gsnr.linalg.arrays import Array, like, to_tensor
 from gsnr.operators.base import Operator
 
+_STRIP = 64  # rows at a time, which keeps the work in the cache
+
 
 def add_noise(y: Tensor, operator: Operator, noise: float, generator: torch.Generator) -> Tensor:
     """White Gaussian noise on each measurement, or on each part of a complex one."""
@@ -29,30 +31,35 @@ def simulate(x: Array, operator: Operator, noise: float = 0.0, seed: int = 0) ->
 
 
 def _compared(estimate: Array, truth: Array, peak: float) -> tuple[Tensor, Tensor]:
-    a, b = (x.abs() if x.is_complex() else x for x in (to_tensor(estimate).detach(), to_tensor(truth)))
+    """Both as real tensors on the estimate's device, with the estimate clipped."""
+    a, b = (
+        x.abs() if x.is_complex() else x for x in (to_tensor(estimate).detach(), to_tensor(truth).detach())
+    )
     if a.shape != b.shape:
         raise InputError(f"cannot compare shapes {tuple(a.shape)} and {tuple(b.shape)}; crop them alike")
-    return (a.cpu().double() / peak).clamp(0, 1), b.cpu().double() / peak
+    return a.clamp(0, peak), b.to(a.device)
 
 
 def psnr(estimate: Array, truth: Array, peak: float = 1.0) -> float:
     """In dB, over all channels, with the estimate clipped to 0..peak. Complex pictures count by magnitude."""
     a, b = _compared(estimate, truth, peak)
-    return -10 * (a - b).square().mean().log10().item()
+    return -10 * a.sub_(b).div_(peak).square_().mean().double().log10().item()
 
 
 def ssim(estimate: Array, truth: Array, peak: float = 1.0) -> float:
     """The structural similarity of Wang et al. (2004), with their Gaussian window, averaged over channels."""
-    a, b = (x.reshape(-1, 1, *x.shape[-2:]) for x in _compared(estimate, truth, peak))
+    # Centred values keep the variances, which are differences of means, accurate in float32.
+    a, b = ((x.reshape(-1, *x.shape[-2:]) / peak - 0.5).float() for x in _compared(estimate, truth, peak))
     radius = min(5, (min(a.shape[-2:]) - 1) // 2)
-    window = (
-        (-torch.arange(-radius, radius + 1).double().square() / (2 * 1.5**2)).softmax(0).view(1, 1, 1, -1)
-    )
-
-    def mean(x: Tensor) -> Tensor:
-        return functional.conv2d(functional.conv2d(x, window), window.mT)
-
-    mean_a, mean_b = mean(a), mean(b)
-    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    structure = (2 * (mean(a * b) - product) + 0.03**2) / (mean(a * a + b * b) - squares + 0.03**2)
-    return ((2 * product + 0.01**2) / (squares + 0.01**2) * structure).mean().item()
+    taps = (-torch.arange(-radius, radius + 1).to(a).square() / (2 * 1.5**2)).softmax(0)
+    window, total = taps.repeat(4 * len(a), 1, 1, 1), 0.0
+    for top in range(0, a.shape[1] - 2 * radius, _STRIP):
+        u, v = (x[:, top : top + _STRIP + 2 * radius] for x in (a, b))
+        moments = torch.cat([u, v, u * v, u * u + v * v])[None].contiguous(memory_format=torch.channels_last)
+        for along in (window, window.mT):
+            moments = functional.conv2d(moments, along, groups=len(window))
+        u, v, product, squares = moments.contiguous().chunk(4, 1)
+        structure = (2 * (product - u * v) + 0.03**2) / (squares - u * u - v * v + 0.03**2)
+        u, v = u + 0.5, v + 0.5
+        total += ((2 * u * v + 0.01**2) / (u * u + v * v + 0.01**2) * structure).sum().item()
+    return total / (len(a) * (a.shape[1] - 2 * radius) * (a.shape[2] - 2 * radius))

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from gsnr.denoisers.classic import TV, Wavelet
 from gsnr.denoisers.external import EXTERNAL, external_denoiser
+from gsnr.denoisers.tv import TV
+from gsnr.denoisers.wavelet import Wavelet
 from gsnr.denoisers.wrappers import SYMMETRIES, Denoiser, Equivariant, OnAnyPicture, Scaled, Tiled
 from gsnr.errors import InputError
 from gsnr.estimates import Levels

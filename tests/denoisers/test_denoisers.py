@@ -70,7 +70,7 @@ def test_scaling_by_two_halves_a_threshold():
 @pytest.mark.parametrize("channels", [1, 3, 5])
 @pytest.mark.parametrize("sigma", [0.02, 0.1])
 def test_the_shipped_denoiser_beats_tv_in_any_units(channels, sigma):
-    clean = photo(side=(61, 75))[[0, 1, 2, 1, 0][:channels]][None]
+    clean = np.concatenate([photo(side=(61, 75)), photo(side=(61, 75), corner=(150, 60))])[None, :channels]
     x, network = noisy(clean, sigma), shipped_model("denoiser").network
     result = network(x, sigma)
     assert decibels(result, clean) > decibels(gsnr.TV()(x, sigma), clean) + 0.3

@@ -1,15 +1,12 @@
-"""Denoisers with nothing learned. Both work on brightness and colour differences, not on R, G and B."""
+"""Total variation, on brightness and colour differences."""
 
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gsnr.linalg.arrays import mix_channels
-
-_OPPONENT = functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]], dtype=torch.float64))
+from gsnr.denoisers.opponent import from_opponent, to_opponent
 
 
 def _divergence(down: Tensor, across: Tensor) -> Tensor:
@@ -29,12 +26,7 @@ class TV:
     steps: int = 8
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        if not sigma:
-            return x
-        if x.shape[1] != 3:
-            return self._solve(x, torch.ones_like(x[0, :, :1, :1]), self.weight * sigma)
-        costs = x.new_tensor([1, self.colour, self.colour])[:, None, None]
-        return mix_channels(_OPPONENT.T, self._solve(mix_channels(_OPPONENT, x), costs, self.weight * sigma))
+        return from_opponent(self._solve(*to_opponent(x, self.colour), self.weight * sigma)) if sigma else x
 
     def _solve(self, x: Tensor, costs: Tensor, weight: float) -> Tensor:
         # In units of the weight the dual field lies in an ellipsoid, whose axes are the costs.
@@ -55,25 +47,3 @@ class TV:
             ahead_down, ahead_across = down.lerp(new_down, reach), across.lerp(new_across, reach)
             down, across, momentum = new_down, new_across, following
         return weight * noisy.addcmul(costs, _divergence(down[..., :-1, :], across[..., :-1]))
-
-
-@dataclass(frozen=True)
-class Wavelet:
-    """Soft thresholding of the detail coefficients at `weight` σ."""
-
-    weight: float = 1.0
-    wavelet: str = "db8"
-    levels: int = 4
-
-    def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        import ptwt
-
-        height, width = x.shape[-2:]
-        colour = x.shape[1] == 3
-        planes = mix_channels(_OPPONENT, x) if colour else x
-        coarse, *details = ptwt.wavedec2(planes, self.wavelet, level=self.levels, mode="symmetric")
-        shrunk = [
-            tuple(functional.softshrink(band, self.weight * sigma) for band in level) for level in details
-        ]
-        planes = ptwt.waverec2((coarse, *shrunk), self.wavelet)[..., :height, :width]  # type: ignore[arg-type]
-        return mix_channels(_OPPONENT.T, planes) if colour else planes
