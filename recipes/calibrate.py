@@ -6,6 +6,7 @@ python recipes/calibrate.py DATA [--weights FOLDER] [--only NAME ...]
 import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,12 @@ def eight_bit(x: Tensor) -> Tensor:
     return (x.clamp(0, 1) * 255).round() / 255
 
 
-def crops(files: list[Path], passes: int, rng: np.random.Generator) -> Iterator[Tensor]:
+def crops(files: list[Path], passes: float, rng: np.random.Generator) -> Iterator[Tensor]:
     """Parts of the pictures, some reduced. Each file keeps to even or to odd places, as `calibrate` needs."""
     side = SIDE + 2 * MARGIN
     pictures = [picture for picture in map(Image.open, files) if min(picture.size) >= side]
-    for picture in pictures[: len(pictures) // 2 * 2] * passes:
+    pictures = [pictures[index] for index in rng.permutation(len(pictures))[: len(pictures) // 2 * 2]]
+    for picture in islice(cycle(pictures), round(passes * len(pictures))):
         x = as_tensor(picture, max(rng.choice([1, 1, 0.7, 0.5]), side / min(picture.size))).float()
         top, left = (rng.integers(size - side + 1) for size in x.shape[-2:])
         yield eight_bit(x[:, top : top + side, left : left + side])
@@ -69,6 +71,8 @@ def mosaic(noisy: float, most: float) -> Instrument:
         x = framed(scene)
         if rng.random() < 0.4:  # the photographs are paler than many scenes
             x = eight_bit(x.mean(0).lerp(x[rng.permutation(3)], rng.uniform(1.3, 3)))
+        if rng.random() < 0.2:  # and JPEG has smoothed away the grain that each of a sensor's colours has
+            x = eight_bit(x + torch.from_numpy(rng.normal(0, rng.uniform(0.002, 0.008), x.shape)).float())
         return measured(x, gsnr.Bayer(x.shape), rng, noisy, most)
 
     return instrument
@@ -98,15 +102,15 @@ def scanned(scene: Tensor, rng: np.random.Generator) -> Measured:
     return measured(x, operator, rng, 0.2, 0.02)
 
 
-def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, int]]:
+def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float]]:
     """What a model is calibrated for, and with how many passes over the pictures."""
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
-        sampled = [(downsampled(None, None, 0.7, 0.08), 1), (mosaic(0.9, 0.08), 1)]
-        return [(blurred, 3), (masked, 1), (sensed, 1), (scanned, 5), *sampled]
+        sampled = [(downsampled(None, None, 0.7, 0.08), 0.5), (mosaic(0.9, 0.08), 0.5)]
+        return [(blurred, 2), (masked, 0.6), (sensed, 0.5), (scanned, 3), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
-        return [(mosaic(0.15, most), 3)]
+        return [(mosaic(0.15, most), 2)]
     return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), 1)]
 
 
@@ -129,7 +133,7 @@ def main() -> None:
             continue
         model, rng, bars = gsnr.Model.load(path), np.random.default_rng(0), {}
         for instrument, passes in instruments(path.stem, model):
-            scenes = slices * passes if instrument is scanned else crops(photographs, passes, rng)
+            scenes = slices * int(passes) if instrument is scanned else crops(photographs, passes, rng)
             cases = [instrument(scene, rng) for scene in scenes]
             bars |= calibrate((restored(case, {"model": model}) for case in cases), cases[0][1])
         replace(model, validation=model.validation | {"error_bars": bars}).save(
