@@ -136,8 +136,8 @@ STAGES = {
     "x3-box": upscaler(3, "box", 800, 1.5e-3, "x3-bicubic"),
     "x2-bicubic": upscaler(2, "bicubic", 2000, 2.5e-3, "x3-bicubic"),
     "x2-box": upscaler(2, "box", 800, 1.5e-3, "x2-bicubic"),
-    "x4-box": upscaler(4, "box", 6000, 1.5e-3, "box-upscaling", final=True),
-    "x4-bicubic": upscaler(4, "bicubic", 3000, 1e-3, "x4-box", final=True),
+    "x4-box": upscaler(4, "box", 5000, 1.5e-3, "box-upscaling", final=True),
+    "x4-bicubic": upscaler(4, "bicubic", 1500, 7e-4, "x4-box", final=True),
 }
 STEPPING_STONES = ("gaussian", "demosaicing", "upscaling", "box-upscaling")
 

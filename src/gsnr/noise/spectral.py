@@ -71,7 +71,7 @@ def _under_the_spectrum(both: Tensor, operator: Operator) -> float:
     def seen_covariance(y: Tensor) -> Tensor:
         return operator.forward(COSINE.inverse(COSINE.forward(operator.backward(y)) * covariance))
 
-    nodes, weights = spectral_measure(seen_covariance, both, 40)
+    nodes, weights = spectral_measure(seen_covariance, both, 20 * falls)
     nodes, share = nodes.clamp_min(0), weights[1].cumsum(0) / weights[1].sum()
     bands = []
     for quantile in (0.1, 0.8):
