@@ -58,7 +58,7 @@ def analyze(
     noise = _BLUR_NOISE * (not seen.exact_null) if settings.noise is None else settings.noise / peak
     subject = windows.stand_in(seen.at_noise(noise / contrast))
     generator = torch.Generator().manual_seed(settings.seed)
-    graphs = _graphs(subject, graphs)
+    compared = _graphs(subject, graphs)
 
     networks = {"model": settings.model, "denoiser": settings.denoiser}
     restorer = Restorer(seen, noise=noise, peak=1.0, solver="pgd", term=False, device="cpu", **networks)
@@ -69,9 +69,10 @@ def analyze(
         predictions, shown = windows.tapered(predictions, shown), windows.tapered(shown, shown)
     truth = None if truth is None else shown
 
-    spectra, curves = {}, {}
-    for name, graph in graphs.items() if subject.nullity != 0 else ():
-        progress((1 + len(curves)) / (len(graphs) + 2))
+    spectra: dict[str, Spectrum] = {}
+    curves: dict[str, dict[str, Any]] = {}
+    for name, graph in compared.items() if subject.nullity != 0 else ():
+        progress((1 + len(curves)) / (len(compared) + 2))
         spectra[name] = Spectrum(subject, graph)
         weight = field_weight(graph, noise, contrast)
         curves[name] = graph_curves(spectra[name], math.sqrt(weight), truth, predictions, settings.seed)
@@ -82,7 +83,7 @@ def analyze(
     summary = _summary(operator, subject, curves, truth, settings.modes)
     summary["predictor"] = None if truth is None else setups[0].choices["predictor"]
 
-    progress((1 + len(graphs)) / (len(graphs) + 2))
+    progress((1 + len(compared)) / (len(compared) + 2))
     spectrum, middle = spectra.get(summary["graph"]), len(shown) // 2
     trial = _trial(
         subject, shown[middle : middle + 1], predictions[middle : middle + 1], setups[middle], generator

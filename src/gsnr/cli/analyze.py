@@ -118,7 +118,7 @@ def _read(
         return {}
     first = read_pictures(files[0])
     seen = window_of(instrument.operator(instrument.crop(next(iter(first.values()))).shape), window)
-    pictures = {}
+    pictures: dict[str, Any] = {}
     for index in evenly(len(files), samples or sample_count(seen)):
         pictures |= read_pictures(files[index]) if index else first
     if len({len(x) for x in pictures.values()}) > 1:

@@ -111,7 +111,7 @@ def convergence(
 
     # R is α-Lipschitz and zero on its zeros, so the nearest of them is at least this far.
     distance = Figure(size(truth - trial.denoise(truth)) / (constants.alpha.value or 1), False)
-    runs = {}
+    runs: dict[str, dict[str, Any]] = {}
     for name, problem in problems.items():
         hessian = hessians[name]
         step = 1 / hessian.largest.value

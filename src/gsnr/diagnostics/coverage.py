@@ -15,7 +15,7 @@ EPSILON = 0.01  # the Gaussian field has the precision L + ε I
 
 
 class Choice(NamedTuple):
-    count: int
+    count: int  # type: ignore[assignment]  # it hides tuple.count
     rule: str  # what decided: "coverage", "plateau", or "all" if no count met both conditions
 
 
@@ -68,7 +68,7 @@ def choose_count(
     if first >= len(gains):
         return Choice(len(gains), "all")
     gentle = np.pad(gains[first:] * (len(gains) if relative else 1) <= slope, (0, plateau - 1), "edge")
-    flat = sliding_window_view(gentle, plateau).all(1)
+    flat = np.asarray(sliding_window_view(gentle, plateau).all(1))
     if not flat.any():
         return Choice(len(gains), "all")
     return Choice(first + int(flat.argmax()) + 1, "coverage" if flat[0] else "plateau")

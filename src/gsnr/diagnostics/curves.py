@@ -88,6 +88,7 @@ def mode_pictures(spectrum: Spectrum, seed: int) -> dict[str, np.ndarray]:
 def _strongest_part(mode: Tensor) -> np.ndarray:
     peak = np.unravel_index(int(mode.abs().sum(0).argmax()), mode.shape[1:])
     top, left = (
-        max(min(at - _SHOWN // 2, side - _SHOWN), 0) for at, side in zip(peak, mode.shape[1:], strict=True)
+        max(min(int(at) - _SHOWN // 2, side - _SHOWN), 0)
+        for at, side in zip(peak, mode.shape[1:], strict=True)
     )
     return mode[:, top : top + _SHOWN, left : left + _SHOWN].numpy().copy()

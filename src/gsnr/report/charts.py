@@ -47,8 +47,8 @@ def chart(lines: Sequence[Line], across: str, up: str, *, log: bool = False, top
         for index, line in enumerate(lines):
             y = np.array(line.y, float)
             y = np.where(y > 0, y, np.nan) if log else y
-            look = {"color": line.colour, "lw": 1.8 if line.style == "-" else 1.2, "zorder": 3 - index / 100}
-            axes.plot(line.x, y, line.style, label=line.label, **look)
+            width, layer = 1.8 if line.style == "-" else 1.2, 3 - index / 100
+            axes.plot(line.x, y, line.style, label=line.label, color=line.colour, lw=width, zorder=layer)
         if log and any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
             axes.set_yscale("log")
             axes.yaxis.set_minor_locator(NullLocator())

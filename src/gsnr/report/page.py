@@ -41,7 +41,7 @@ def reduced(x: np.ndarray) -> np.ndarray:
     planes = x.reshape(-1, *x.shape[-2:])
     factor = -(-max(planes.shape[1:]) // PREVIEW_SIDE)
     real = (np.abs(plane) if np.iscomplexobj(plane) else plane for plane in planes)
-    small = np.stack([Image.fromarray(plane.astype(np.float32)).reduce(factor) for plane in real])
+    small = np.stack([np.asarray(Image.fromarray(plane.astype(np.float32)).reduce(factor)) for plane in real])
     return small if len(small) == 3 else small.mean(0, keepdims=True)
 
 
