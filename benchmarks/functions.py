@@ -6,6 +6,7 @@ python benchmarks/functions.py
 import subprocess
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 
 import deepinv
@@ -88,9 +89,7 @@ def start_up() -> None:
         "import torch": [sys.executable, "-c", "import torch"],
         "import deepinv": [sys.executable, "-c", "import deepinv"],
     }.items():
-        print(
-            f"{name:<22}{seconds(lambda line=line: subprocess.run(line, capture_output=True, check=True)):6.2f} s"
-        )
+        print(f"{name:<22}{seconds(partial(subprocess.run, line, capture_output=True, check=True)):6.2f} s")
 
 
 if __name__ == "__main__":

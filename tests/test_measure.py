@@ -15,7 +15,9 @@ def test_ssim_is_scikit_images():
     truth = photo(side=(91, 40)).astype(float)
     estimate = (truth + 0.05 * np.random.default_rng(0).normal(size=truth.shape)).clip(0, 1)
     options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 0, "data_range": 1}
-    assert gsnr.ssim(estimate, truth) == pytest.approx(structural_similarity(estimate, truth, **options), abs=1e-5)
+    assert gsnr.ssim(estimate, truth) == pytest.approx(
+        structural_similarity(estimate, truth, **options), abs=1e-5
+    )
 
 
 def test_noise_is_seeded_and_only_where_something_is_measured():
