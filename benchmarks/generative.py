@@ -64,7 +64,8 @@ def speed(arguments):
     x = photographs(1)
     y, prior, code = BOX(x), load_prior(MODEL), (64, 4, 4)
     problem = gsnr.Problem(BOX, y, variance=1e-4)
-    physics = deepinv.physics.Downsampling((3, 32, 32), torch.full((1, 1, 2, 2), 0.25), 2)
+    box = torch.nn.functional.pad(torch.full((1, 1, 2, 2), 0.25), (0, 1, 0, 1))  # it needs odd sides
+    physics = deepinv.physics.Downsampling((3, 32, 32), box, 2)
     denoiser, measured = deepinv.models.DiffusersDenoiserWrapper(MODEL).requires_grad_(False), physics.A(x)
     decoder = deepinv.models.ConvDecoder((3, 32, 32), code[1:], channels=code[0])
 

@@ -75,8 +75,8 @@ def test_tuning_looks_at_the_tuning_pictures(lab):
     def psnr(trial):
         return gsnr.evaluate(lab.part(SR, "tune"), lab.operator(SR), "tv", steps=2, **trial).mean("tv")
 
-    scored, chosen = lab.score(SR, Row({"method": "tv"}, {"strength": 2.0}))
-    assert chosen == climb(psnr, {"strength": 2.0}) != {"strength": 2.0}
+    scored, chosen = lab.score(SR, Row({"method": "tv"}, {"strength": 0.0005}))
+    assert chosen == climb(psnr, {"strength": 0.0005}) != {"strength": 0.0005}
     assert torch.equal(scored.truths["1"], lab.part(SR, "test")[0])
 
 
