@@ -71,13 +71,19 @@ def test_tuning_climbs_both_ways():
     assert climb(psnr, {"a": 1, "b": 1}) == {"a": 16, "b": 0.25}
 
 
-def test_tuning_looks_at_the_tuning_pictures(lab):
-    def psnr(trial):
-        return gsnr.evaluate(lab.part(SR, "tune"), lab.operator(SR), "tv", steps=2, **trial).mean("tv")
+def test_tuning_never_sees_the_test_pictures(lab, monkeypatch):
+    seen = []
 
-    scored, chosen = lab.score(SR, Row({"method": "tv"}, {"strength": 0.0005}))
-    assert chosen == climb(psnr, {"strength": 0.0005}) != {"strength": 0.0005}
-    assert torch.equal(scored.truths["1"], lab.part(SR, "test")[0])
+    def watched(pictures, *arguments, **options):
+        seen.append(pictures)
+        return gsnr.evaluate(pictures, *arguments, **options)
+
+    monkeypatch.setattr("gsnr.experiments.lab.evaluate", watched)
+    lab.score(SR, Row({"method": "tv"}, {"strength": 0.02}))
+    *trials, last = seen
+    assert len(trials) >= 3
+    assert all(torch.equal(pictures, lab.part(SR, "tune")) for pictures in trials)
+    assert torch.equal(last, lab.part(SR, "test"))
 
 
 def test_claims_can_hold_tie_or_fail():

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def half_known(variance):
 
 
 @pytest.mark.parametrize("prediction", ["epsilon", "v_prediction", "sample"])
-@pytest.mark.parametrize("sampler", [DPS, MPGD, lambda *given: DiffPIR(*given, fresh=0.0)])
+@pytest.mark.parametrize("sampler", [DPS, partial(MPGD, fresh=0.0), partial(DiffPIR, fresh=0.0)])
 def test_unguided_samplers_draw_from_the_prior(sampler, prediction):
     sample = run(sampler(gaussian_prior(prediction), 300), *half_known(1e12)).x
     assert sample.mean().item() == pytest.approx(MEAN, abs=0.01)
@@ -51,7 +52,7 @@ def test_unguided_samplers_draw_from_the_prior(sampler, prediction):
 
 
 @pytest.mark.parametrize(
-    "sampler", [lambda *given: DPS(*given, guidance=6), MPGD, lambda *given: DiffPIR(*given, fresh=0.0)]
+    "sampler", [partial(DPS, guidance=6), partial(MPGD, fresh=0.0), partial(DiffPIR, fresh=0.0)]
 )
 def test_guidance_fits_what_is_seen_and_leaves_the_rest_to_the_prior(sampler):
     seen, unseen = run(sampler(gaussian_prior(), 200), *half_known(1e-8)).x.chunk(2, -1)

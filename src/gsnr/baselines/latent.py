@@ -79,6 +79,10 @@ def _to_spheres(latents: Tensor, noises: dict[int, Tensor]) -> None:
         vectors.mul_(vectors.square().mean(-1, keepdim=True).rsqrt())
 
 
+def _power(latents: Tensor) -> Tensor:
+    return latents.square().mean(-1)
+
+
 def _spread(latents: Tensor) -> Tensor:
     """The mean squared angle between the layers' latents, for each picture."""
     unit = functional.normalize(latents, dim=-1)
@@ -162,9 +166,7 @@ class CSGM(Search):
         for restart in range(self.restarts):
             z, noises = self._draw(x, self.seed + restart)
             render = partial(self.generator, z, noises)
-            results.append(
-                (yield from self._descend(problem, {z: 1}, render, lambda z=z: z.square().mean(2)))
-            )  # type: ignore[misc]
+            results.append((yield from self._descend(problem, {z: 1}, render, partial(_power, z))))
         if self.restarts > 1:
             yield min(results, key=lambda result: result[0])[1]
 

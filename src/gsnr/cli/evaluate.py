@@ -123,7 +123,8 @@ def evaluate(
         ):
             raise InputError(f"{sheet} is one of the pictures; write the sheet somewhere else")
     # The methods choose their own solvers, so a diffusion model is not tied to --solver here.
-    options = replace(solving, diffusion_model=None).keywords() | {"diffusion_model": solving.diffusion_model}
+    options = replace(solving, diffusion_model=None).keywords()
+    options["diffusion_model"] = solving.diffusion_model
     names, maker = listed(methods) or DEFAULT_METHODS, generator and _generator(generator)
     kinds = [kind for name in names for kind in Method.of(name, options, maker).untrained.values()]
     if train is not None and not kinds:

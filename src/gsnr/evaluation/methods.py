@@ -119,6 +119,7 @@ class Method:
         if isinstance(self.model, Model):
             self.model.check(operator)
         network = self.model.network if isinstance(self.model, Model) else self.model
+        rival: Restore
         if self.name in SEARCHES:
             rival = partial(self._search, network, operator)
         elif self.name in END_TO_END or self.name == "pinv":

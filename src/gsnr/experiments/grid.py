@@ -51,7 +51,8 @@ class Grid:
             settings += [(label, column, words)] * bool(chosen)
             progress(len(cells) / (len(self.rows) * len(self.columns)))
 
-        headings, rows = {"method": ""}, {label: [label] for label in self.rows}
+        headings = {"method": ""}
+        rows: dict[str, list[str | float | None]] = {label: [label] for label in self.rows}
         for index, column in enumerate(self.columns):
             headings |= dict.fromkeys([column, f"{column} (paper)"][: 1 + bool(self.paper)], ".2f")
             for label, cell in rows.items():

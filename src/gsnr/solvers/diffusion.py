@@ -97,10 +97,13 @@ class DiffPIR(Sampler):
 
 @dataclass(frozen=True)
 class MPGD(Sampler):
-    """ẑ_0 ← ẑ_0 − ζ_t ∇f(D(ẑ_0)), through the decoder alone, then a step with the network's own noise.
+    """ẑ_0 ← ẑ_0 − ζ_t ∇f(D(ẑ_0)), through the decoder alone, then on to the next level.
 
-    A decoder's scale is unknown, so ζ_t comes from a line search on D's finite difference.
+    A decoder's scale is unknown, so ζ_t comes from a line search on D's finite difference. `fresh` is the
+    share of new noise, σ_t² / (1 − ᾱ); with much less than all of it, invented detail builds up.
     """
+
+    fresh: float = 1.0
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
         canvas, noise = self._begin(x)
@@ -108,7 +111,7 @@ class MPGD(Sampler):
         for t, now, then in self.prior.levels(self.steps, self.last):
             clean = self.prior.clean(z, t, now)
             change, x = self._descend(problem, canvas, clean, self.guidance * _uncertainty(now))
-            z = _renoised(clean, z, now, then, _fresh_share(now, then), noise()) + math.sqrt(then) * change
+            z = _renoised(clean, z, now, then, self.fresh, noise()) + math.sqrt(then) * change
             yield canvas.picture(z) if then == 1 else x
 
     def _descend(
