@@ -20,6 +20,7 @@ from gsnr.solvers.closing import EndingOnProx
 from gsnr.solvers.driver import Solver
 from gsnr.solvers.unrolled import Unrolled
 
+_SECOND_PASS_UP_TO = 2**18  # grey pixels; a second, turned pass adds about 0.1 dB in under a second
 _SPLITTING: dict[str, Callable[..., Solver]] = {"auto": pnp.ADMM, "admm": pnp.ADMM, "hqs": pnp.HQS}
 _GRADIENT: dict[str, Callable[..., Solver]] = {"pgd": pnp.PGD, "fista": pnp.FISTA, "red": pnp.RED}
 
@@ -88,7 +89,8 @@ def choose_solver(
     schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
     denoiser, denoiser_name = _denoiser(settings, model, device)
     if unrolled and model is not None:
-        symmetries = range(len(SYMMETRIES) if settings.equivariant else 1)
+        twice = operator.channels == 1 and operator.size <= _SECOND_PASS_UP_TO
+        symmetries = range(len(SYMMETRIES)) if settings.equivariant else (0, 3) if twice else (0,)
         solver = Unrolled(model.network, schedule.strengths, schedule.pull, symmetries)
     elif name in _SPLITTING:
         solver = _SPLITTING[name](denoiser, schedule.strengths, schedule.pull)

@@ -23,7 +23,7 @@ _SIDE = 192
 _BANDS = 12
 _TUNING_PICTURES = 8
 # For a short refinement, and for the full solver.
-_TRUSTS = {True: (1.0, 4.0, 16.0, 128.0), False: (0.0, 0.1, 0.5, 3.0)}
+_TRUSTS = {True: (1.0, 4.0, 64.0), False: (0.0, 0.05, 0.15, 0.5, 2.0)}
 
 
 @dataclass(frozen=True)
