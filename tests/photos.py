@@ -15,7 +15,7 @@ def photo(name="astronaut", side=96, grey=False, step=2, corner=(20, 70)):
 
 
 def decibels(estimate, truth):
-    return -10 * np.log10(np.mean(np.abs(np.asarray(estimate) - truth) ** 2))
+    return -10 * np.log10(np.mean(np.abs(np.asarray(estimate) - truth) ** 2) + 1e-30)
 
 
 def streak(length=9):
