@@ -4,8 +4,10 @@ python benchmarks/quality.py DATA [peer] [parts] [weights] [others] [interpolati
 """
 
 import argparse
+import itertools
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import deepinv
@@ -130,7 +132,7 @@ def interpolation(data: Path) -> None:
         print(f"{name:<12}{folder:<10}{theirs:7.2f}{ours:15.2f}", flush=True)
 
 
-def deepinv_tv(case: Case, weight: float, steps: int) -> list[tuple[float, float]]:
+def deepinv_tv(case: Case, weight: float, steps: int, inner: dict) -> list[tuple[float, float]]:
     """The mean PSNR and the seconds a picture after each step of deepinv's FISTA with its TV prior."""
     y, truths, operator = torch.tensor(np.stack(case.measurements)), np.stack(case.truths), case.operator
     if isinstance(operator, gsnr.Blur):
@@ -145,7 +147,10 @@ def deepinv_tv(case: Case, weight: float, steps: int) -> list[tuple[float, float
         start = operator.sketch(y)  # a better start than its own
     trace, spent = [], []
     for one, first, truth in zip(y.split(1), start.split(1), truths, strict=True):
-        prior, scores, seconds = deepinv.optim.TVPrior(n_it_max=10), [], []
+        prior, scores, seconds = deepinv.optim.TVPrior(), [], []
+        prior.TVModel = deepinv.models.TVDenoiser(
+            tau=0.5, n_it_max=8
+        )  # its own tau converges far more slowly
         prox, clock = prior.prox, [time.perf_counter()]
 
         def watched(
@@ -170,22 +175,17 @@ def deepinv_tv(case: Case, weight: float, steps: int) -> list[tuple[float, float
 
 def tv(data: Path) -> None:
     """The peer gets its best weight and step count, and is timed until it is within 0.05 dB of that."""
-    for name, candidates in (("blur", (4e-4, 8e-4, 1.6e-3)), ("inpaint", (2e-3, 6e-3, 2e-2))):
+    candidates = {"blur": (4e-4, 8e-4, 1.6e-3), "inpaint": (2e-3, 6e-3, 1.5e-2)}
+    inner_solvers = {"its own tau": {"n_it_max": 10}, "a tuned tau": {"tau": 0.5, "n_it_max": 8}}
+    for name, (label, inner) in itertools.product(candidates, inner_solvers.items()):
         case = load(data, name)
-        estimates, seconds = timed(lambda case=case: case.restored(**TRAINING_FREE))
-        traces = {weight: deepinv_tv(case, weight, 80) for weight in candidates}
-        weight = max(traces, key=lambda weight: max(traces[weight]))
-        best, ours = max(traces[weight])[0], seconds / len(case.truths)
-        theirs = next(spent for score, spent in traces[weight] if score > best - 0.05)
-        print(
-            {
-                weight: (round(max(trace)[0], 2), trace.index(max(trace)) + 1)
-                for weight, trace in traces.items()
-            }
-        )
+        estimates, seconds = timed(partial(case.restored, **TRAINING_FREE))
+        trace = max((deepinv_tv(case, weight, 80, inner) for weight in candidates[name]), key=max)
+        best, ours = max(trace)[0], seconds / len(case.truths)
+        theirs = next(spent for score, spent in trace if score > best - 0.05)
         print(
             f"{name}: ours {case.psnr(estimates):.2f} dB in {ours:.2f} s; "
-            f"deepinv {best:.2f} dB in {theirs:.2f} s at weight {weight}; ratio {theirs / ours:.1f}",
+            f"deepinv with {label} {best:.2f} dB in {theirs:.2f} s; ratio {theirs / ours:.1f}",
             flush=True,
         )
 

@@ -101,4 +101,7 @@ def choose_solver(
     words = (
         f"{'unrolled ' * unrolled}{method}, {schedule.steps} steps, last σ {schedule.last * levels.unit:.3g}"
     )
-    return Choice(solver, schedule.variance, {"denoiser": denoiser_name, "solver": words}, classic)
+    # Where each frequency is seen or not, as in blur or k-space, the field predicts only zeros.
+    blocks = operator.twin.blocks if classic and name == "auto" else None
+    smooths = classic and (blocks is None or blocks.index.shape[1] > 1)
+    return Choice(solver, schedule.variance, {"denoiser": denoiser_name, "solver": words}, smooths)
