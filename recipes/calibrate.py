@@ -107,11 +107,12 @@ def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float]]:
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
         sampled = [(downsampled(None, None, 0.7, 0.08), 0.5), (mosaic(0.9, 0.08), 0.5)]
-        return [(blurred, 2), (masked, 0.6), (sensed, 0.5), (scanned, 3), *sampled]
+        return [(blurred, 6), (masked, 0.6), (sensed, 0.5), (scanned, 3), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
         return [(mosaic(0.15, most), 2)]
-    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), 1)]
+    passes = 4 if model.operator["scale"] == 4 else 1  # a crop holds few measurements at that scale
+    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), passes)]
 
 
 def restored(case: Measured, options: dict[str, object]) -> Case:
