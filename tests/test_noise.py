@@ -31,7 +31,7 @@ def test_white_noise_is_found(name, noise):
     )
 
 
-@pytest.mark.parametrize("name", OPERATORS.keys() - {"blur"})
+@pytest.mark.parametrize("name", [name for name in OPERATORS if name != "blur"])
 def test_a_clean_photograph_has_none(name):
     assert estimated(OPERATORS[name](photo(side=160)), OPERATORS[name]) == 0
 
