@@ -200,6 +200,15 @@ def test_jpeg_that_declares_a_huge_size(tmp_path, side, cause):
         read_picture(path)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".bmp"])
+def test_pillows_size_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix):
+    Image.new("RGB", (30, 20)).save(tmp_path / f"a{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_picture(tmp_path / f"a{suffix}").pixels.shape[-2:] == (20, 30)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
 def test_reading_and_writing_make_no_float64_copy(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((2000, 2000, 3), np.uint8))
     tracemalloc.start()

@@ -12,13 +12,16 @@ MAX_SAMPLES = 1_000_000_000
 """Numbers in one file: pages × channels × height × width."""
 
 
+def too_many_pixels(name: object) -> TooLargeError:
+    return TooLargeError(
+        f"{name} is past the limit of {MAX_PIXELS // 10**6} megapixels; crop it or split it into tiles"
+    )
+
+
 def check_size(name: object, height: int, width: int, planes: int = 1) -> None:
     """Refuse a picture past the limits. `planes` is pages × channels."""
     if height * width > MAX_PIXELS:
-        raise TooLargeError(
-            f"{name} is {height}x{width} pixels, past the limit of {MAX_PIXELS // 10**6} megapixels; "
-            "crop it or split it into tiles"
-        )
+        raise too_many_pixels(f"{name}, of {height}x{width} pixels,")
     check_count(name, (planes, height, width))
 
 

@@ -1,14 +1,18 @@
 """The 8-bit formats that Pillow handles: JPEG, BMP, WebP, GIF and most PNG files."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gsnr.files.atomic import CheckedFile
 from gsnr.files.failures import damaged
-from gsnr.files.limits import check_size
+from gsnr.files.limits import MAX_PIXELS, check_size, too_many_pixels
 from gsnr.files.picture import ORIENTATION_TAG, Picture
 
 if TYPE_CHECKING:
@@ -22,17 +26,30 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 }
 # A JPEG spends at least one bit on each block of 8×8 pixels.
 _JPEG_PIXELS_PER_BYTE = 512
+_LIMIT_LOCK = Lock()
+
+
+@contextmanager
+def _our_size_limit(path: Path) -> Iterator[None]:
+    """Pillow's own limit is process-wide, and below what a phone's 200-megapixel camera writes."""
+    from PIL import Image
+
+    with _LIMIT_LOCK, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2  # it refuses at twice this
+        try:
+            yield
+        except Image.DecompressionBombError as error:
+            raise too_many_pixels(path) from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
 
 
 def open_image(path: Path, format_name: str) -> "Image.Image":
-    """Read the header only. `Image.open` would apply Pillow's process-wide size limit, not ours."""
+    """Read the header only."""
     from PIL import Image
 
-    Image.preinit()
-    if format_name not in Image.OPEN:
-        Image.init()
-    factory, _ = Image.OPEN[format_name]
-    return factory(path, None)  # type: ignore[arg-type]
+    with _our_size_limit(path):
+        return Image.open(path, formats=[format_name])
 
 
 def read_with_pillow(path: Path, format_name: str) -> Picture:
