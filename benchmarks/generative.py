@@ -1,7 +1,7 @@
 """The generative solvers beside deepinv's. Run: python benchmarks/generative.py [section ...]
 
 speed: the time of a step on the same network. saved: the steps that the GSNR term saves at equal quality.
-cifar: DiffPIR against the pseudo-inverse on the pictures in a folder.
+cifar: DiffPIR against the pseudo-inverse. The last two read the pictures in --cifar.
 """
 
 import argparse
@@ -19,18 +19,12 @@ from gsnr.cli.pictures import read_pictures
 from gsnr.experiments.pictures import square
 from gsnr.solvers.diffusion import DPS, DiffPIR
 from gsnr.solvers.dip import DIP
-from gsnr.solvers.priors import load_prior
+from gsnr.solvers.pipelines import load_prior
 
 MODEL = "google/ddpm-cifar10-32"
 BOX = gsnr.Downsample((3, 32, 32), 2, "box")
-PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
-LADDERS = {"diffpir": (2, 3, 5, 10, 20), "dps": (3, 6, 12, 25, 50), "dip": (10, 20, 40, 75, 150, 300, 600)}
-
-
-def photographs(count):
-    return torch.stack(
-        [square(getattr(skimage.data, name)().transpose(2, 0, 1) / 255, 32) for name in PHOTOGRAPHS[:count]]
-    )
+LADDERS = {"diffpir": (2, 3, 5, 10, 20), "dps": (3, 6, 12, 25, 50), "dip": (20, 40, 75, 150, 300, 600)}
+TIE = 0.05  # dB
 
 
 def seconds_a_step(solve, steps, clock):
@@ -61,7 +55,7 @@ class Fixed(torch.nn.Module):
 def speed(arguments):
     import deepinv
 
-    x = photographs(1)
+    x = square(skimage.data.astronaut().transpose(2, 0, 1) / 255, 32)[None]
     y, prior, code = BOX(x), load_prior(MODEL), (64, 4, 4)
     problem = gsnr.Problem(BOX, y, variance=1e-4)
     box = torch.nn.functional.pad(torch.full((1, 1, 2, 2), 0.25), (0, 1, 0, 1))  # it needs odd sides
@@ -96,22 +90,27 @@ def speed(arguments):
 
 
 def saved(arguments):
-    """The plain solver's best on a ladder of step counts, and the first rung at which the term reaches it."""
-    pictures = photographs(arguments.pictures)
+    """PSNR on a ladder of step counts, up to the first that reaches the plain solver's best."""
+    pictures = list(read_pictures(arguments.cifar).values())[: arguments.pictures]
+    print(
+        f"the trained predictor alone: {gsnr.evaluate(pictures, BOX, 'predictor').mean('predictor'):.2f} dB"
+    )
     for solver, ladder in LADDERS.items():
 
         def psnr(steps, solver=solver, **options):
             options |= {"solver": solver, "steps": steps, "diffusion_model": MODEL}
             return gsnr.evaluate(pictures, BOX, "gsnr", **options).mean("gsnr")
 
-        best, needed = max((psnr(steps, model="none", term=False), steps) for steps in ladder)
-        print(f"{solver:<8} plain: {best:.2f} dB in {needed} steps")
-        for words, model in (("training-free term", "none"), ("default term", "auto")):
-            scores = ((psnr(steps, model=model), steps) for steps in ladder)
-            reached = next(
-                (f"{score:.2f} dB in {steps} steps" for score, steps in scores if score >= best), "never"
-            )
-            print(f"{'':<8} {words}: {reached}")
+        plain = {steps: psnr(steps, model="none", term=False) for steps in ladder}
+        best = max(plain.values()) - TIE
+        for words, model in (("plain", None), ("training-free term", "none"), ("default term", "auto")):
+            print(f"{solver:<8}{words:<20}", end="")
+            for steps in ladder:
+                score = plain[steps] if model is None else psnr(steps, model=model)
+                print(f"{steps}: {score:.2f}", end="  ", flush=True)
+                if score >= best:
+                    break
+            print("reached" if score >= best else "not reached")
     return True
 
 
@@ -125,11 +124,16 @@ def cifar(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help="speed, saved or cifar; by default the first two")
-    parser.add_argument("--cifar", type=Path, help="a folder of CIFAR-10 pictures, for the section cifar")
+    parser.add_argument(
+        "sections", nargs="*", help="speed, saved or cifar; by default all that have their pictures"
+    )
+    parser.add_argument("--cifar", type=Path, help="a folder of CIFAR-10 pictures, for saved and cifar")
     parser.add_argument("--steps", type=int, default=10, help="that are timed")
-    parser.add_argument("--pictures", type=int, default=len(PHOTOGRAPHS), help="for the section saved")
+    parser.add_argument("--pictures", type=int, default=10, help="for the section saved")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     given, sections = parser.parse_args(), {"speed": speed, "saved": saved, "cifar": cifar}
-    met = [sections[name](given) for name in given.sections or ("speed", "saved")]
+    names = given.sections or (list(sections) if given.cifar else ["speed"])
+    if not given.cifar and names != ["speed"]:
+        parser.error("saved and cifar need --cifar")
+    met = [sections[name](given) for name in names]
     sys.exit(not all(met))

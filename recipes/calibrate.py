@@ -1,10 +1,12 @@
-"""Calibrate the error bars of the shipped weights, in place, on the pictures held out of their training.
+"""Calibrate the error bars of the shipped weights, in place.
+
+Their shape is fitted on the training pictures, and their size is set on those held out of training.
 
 python recipes/calibrate.py DATA [--weights FOLDER] [--only NAME ...]
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -19,7 +21,7 @@ from torch import Tensor
 import gsnr
 from gsnr.diagnostics.error_bars import Case, calibrate
 
-SIDE = 120  # a multiple of every scale
+FITTED_SIDE, HELD_OUT_SIDE, LEAST_SIDE = 192, 320, 120  # the promise is for pictures of a usual size
 MARGIN = 12  # of the scene beyond a blurred frame
 Measured = tuple[Tensor, gsnr.Operator, Tensor]  # the truth, the instrument and its measurements
 Instrument = Callable[[Tensor, np.random.Generator], Measured]
@@ -29,15 +31,21 @@ def eight_bit(x: Tensor) -> Tensor:
     return (x.clamp(0, 1) * 255).round() / 255
 
 
-def crops(files: list[Path], passes: float, rng: np.random.Generator) -> Iterator[Tensor]:
-    """Parts of the pictures, some reduced. Each file keeps to even or to odd places, as `calibrate` needs."""
-    side = SIDE + 2 * MARGIN
-    pictures = [picture for picture in map(Image.open, files) if min(picture.size) >= side]
-    pictures = [pictures[index] for index in rng.permutation(len(pictures))[: len(pictures) // 2 * 2]]
-    for picture in islice(cycle(pictures), round(passes * len(pictures))):
-        x = as_tensor(picture, max(rng.choice([1, 1, 0.7, 0.5]), side / min(picture.size))).float()
-        top, left = (rng.integers(size - side + 1) for size in x.shape[-2:])
-        yield eight_bit(x[:, top : top + side, left : left + side])
+def crops(files: list[Path], passes: float, most: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    """Square parts of the pictures, with sides up to `most`. Some of the JPEG ones are reduced first."""
+    files = [files[index] for index in rng.permutation(len(files))]
+    for file in islice(cycle(files), round(passes * len(files))):
+        with Image.open(file) as picture:
+            reduction = rng.choice([1, 1, 1, 1, 0.75, 0.5]) if picture.format == "JPEG" else 1
+            x = as_tensor(picture, reduction).float()
+        if (side := min(*x.shape[-2:], most)) >= LEAST_SIDE:
+            top, left = (rng.integers(size - side + 1) for size in x.shape[-2:])
+            yield eight_bit(x[:, top : top + side, left : left + side])
+
+
+def in_whole_blocks(x: Tensor, block: int) -> Tensor:
+    side = x.shape[-1] // block * block
+    return x[:, :side, :side]
 
 
 def framed(scene: Tensor) -> Tensor:
@@ -59,8 +67,8 @@ def measured(
 
 def downsampled(scale: int | None, kernel: str | None, noisy: float, most: float) -> Instrument:
     def instrument(scene: Tensor, rng: np.random.Generator) -> Measured:
-        x = sometimes_grey(framed(scene), rng)
         chosen = scale or int(rng.choice([2, 3, 4, 5, 6, 8])), kernel or str(rng.choice(["bicubic", "box"]))
+        x = sometimes_grey(in_whole_blocks(framed(scene), chosen[0]), rng)
         return measured(x, gsnr.Downsample(x.shape, *chosen), rng, noisy, most)
 
     return instrument
@@ -87,12 +95,12 @@ def blurred(scene: Tensor, rng: np.random.Generator) -> Measured:
 
 def masked(scene: Tensor, rng: np.random.Generator) -> Measured:
     x = sometimes_grey(framed(scene), rng)
-    return measured(x, gsnr.Mask(x.shape, random_known(rng, SIDE)), rng, 0.25, 0.06)
+    return measured(x, gsnr.Mask(x.shape, random_known(rng, x.shape[-1])), rng, 0.25, 0.06)
 
 
 def sensed(scene: Tensor, rng: np.random.Generator) -> Measured:
-    x = sometimes_grey(scene[:, :132, :132], rng, 1)
-    operator = block_sensing(33, int(rng.choice([5, 10, 10, 25])), 0).patch(132, 132)
+    x = sometimes_grey(in_whole_blocks(scene, 33), rng, 1)
+    operator = block_sensing(33, int(rng.choice([5, 10, 10, 25])), 0).patch(*x.shape[-2:])
     return measured(x, operator, rng, 0.2, 0.04)
 
 
@@ -102,23 +110,37 @@ def scanned(scene: Tensor, rng: np.random.Generator) -> Measured:
     return measured(x, operator, rng, 0.2, 0.02)
 
 
-def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float]]:
-    """What a model is calibrated for, and with how many passes over the pictures."""
+def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float, float]]:
+    """What a model is calibrated for, with how many passes over the training and the held-out pictures."""
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
-        sampled = [(downsampled(None, None, 0.7, 0.08), 0.5), (mosaic(0.9, 0.08), 0.5)]
-        return [(blurred, 6), (masked, 0.6), (sensed, 0.5), (scanned, 3), *sampled]
+        sampled = [(downsampled(None, None, 0.7, 0.08), 0.4, 1), (mosaic(0.9, 0.08), 0.3, 1)]
+        return [(blurred, 1.5, 3), (masked, 0.3, 1), (sensed, 0.3, 1), (scanned, 2, 5), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
-        return [(mosaic(0.15, most), 2)]
-    passes = 4 if model.operator["scale"] == 4 else 1  # a crop holds few measurements at that scale
-    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.15, most), passes)]
+        return [(mosaic(0.15, most), 1, 2)]
+    scale, kernel = model.operator["scale"], model.operator["kernel"]
+    return [(downsampled(scale, kernel, 0.15, most), 1 if scale == 4 else 0.7, 1.5)]
 
 
-def restored(case: Measured, options: dict[str, object]) -> Case:
-    truth, operator, y = case
-    restorer = gsnr.Restorer(operator, **options)
-    return Case(truth, restorer(y).image, restorer.prepare(y))
+def restored(cases: Iterable[Measured], model: gsnr.Model) -> Iterator[Case]:
+    for truth, operator, y in cases:
+        restorer = gsnr.Restorer(operator, model=model)
+        yield Case(truth, restorer(y).image, restorer.prepare(y))
+
+
+def calibrations(name: str, model: gsnr.Model, data: Path) -> dict:
+    rng, bars = np.random.default_rng(0), {}
+    for instrument, *passes in instruments(name, model):
+        scanning = instrument is scanned
+        splits = [split(data / folder) for folder in (["mri"] if scanning else ["natural", "lossless"])]
+        parts = []
+        for part, side in enumerate((FITTED_SIDE, HELD_OUT_SIDE)):
+            files = [file for both in splits for file in both[part]]
+            scenes = crops(files, passes[part], HELD_OUT_SIDE if scanning else side, rng)
+            parts.append([instrument(scene, rng) for scene in scenes])
+        bars |= calibrate(*(restored(cases, model) for cases in parts), parts[0][0][1])
+    return bars
 
 
 def main() -> None:
@@ -127,19 +149,13 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, default=Path(gsnr.__file__).parent / "weights")
     parser.add_argument("--only", nargs="*", help="names of models; by default all")
     arguments = parser.parse_args()
-    photographs = [file for kind in ("natural", "lossless") for file in split(arguments.data / kind)[1]]
-    slices = [as_tensor(Image.open(file)).float() for file in split(arguments.data / "mri")[1]]
     for path in sorted(arguments.weights.glob("*.safetensors")):
         if arguments.only and path.stem not in arguments.only:
             continue
-        model, rng, bars = gsnr.Model.load(path), np.random.default_rng(0), {}
-        for instrument, passes in instruments(path.stem, model):
-            scenes = slices * int(passes) if instrument is scanned else crops(photographs, passes, rng)
-            cases = [instrument(scene, rng) for scene in scenes]
-            bars |= calibrate((restored(case, {"model": model}) for case in cases), cases[0][1])
-        replace(model, validation=model.validation | {"error_bars": bars}).save(
-            path, overwrite=True, half=True
-        )
+        model = gsnr.Model.load(path)
+        bars = calibrations(path.stem, model, arguments.data)
+        model = replace(model, validation=model.validation | {"error_bars": bars})
+        model.save(path, overwrite=True, half=True)
         print(path.stem, {name: round(numbers["factor"], 3) for name, numbers in bars.items()}, flush=True)
 
 

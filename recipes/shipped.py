@@ -25,9 +25,10 @@ from gsnr.devices import pick_device
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.seeding import seeded
 from gsnr.training import losses
-from gsnr.training.loop import Budget, Checkpoint, Loss, fit
+from gsnr.training.checkpoints import Checkpoint
+from gsnr.training.loop import Budget, Loss, fit
 from gsnr.training.patches import uniform
-from gsnr.validation import HeldOut, tuned
+from gsnr.validation import Crops, tuned
 
 WEIGHTS = Path(gsnr.__file__).parent / "weights"
 MOST_NOISE = 0.012  # for a predictor, at a contrast of 0.2; above it the denoiser alone does better
@@ -184,7 +185,7 @@ def publish(name: str, data: Path, work: Path) -> None:
             for file in split(data / "natural")[1][::3]
         ]
         model = gsnr.Model("predictor", network, stage.operator.settings(), {"a": 0.1}, about)
-        model = tuned(model, HeldOut.of(pictures, stage.operator, (0, 0), 144))
+        model = tuned(model, Crops.of(pictures, stage.operator, (0, 0), 144))
     model.save(WEIGHTS / f"{name}.safetensors", overwrite=True, half=True)
 
 

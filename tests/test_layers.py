@@ -10,10 +10,10 @@ import gsnr
 PACKAGE = Path(gsnr.__file__).parent
 # Parts joined by ">" may import leftwards. Those that only share a line may not import each other.
 LAYERS = """
-errors
+errors progress
 linalg devices
 operators graphs networks files
-modes denoisers problem measure
+modes denoisers problem simulation scores
 predictors solvers penalty
 noise>estimates settings model
 diagnostics training>baselines

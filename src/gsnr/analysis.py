@@ -1,7 +1,7 @@
 """What an instrument cannot see, how much of that can be predicted, and what the theory guarantees."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -18,15 +18,16 @@ from gsnr.diagnostics.predictability import draw_fields, field_mean_error
 from gsnr.diagnostics.spectrum import Spectrum
 from gsnr.errors import InputError
 from gsnr.graphs.named import as_graph
-from gsnr.measure import add_noise
 from gsnr.modes.base import check_count
 from gsnr.modes.select import mode_count
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 from gsnr.plan import Setup
 from gsnr.predictors.field import field_weight
 from gsnr.problem import Problem
+from gsnr.progress import Progress, silent
 from gsnr.restorer import Restorer
 from gsnr.settings import Settings
+from gsnr.simulation import add_noise
 from gsnr.terms import term_graph
 from gsnr.training.losses import CONTRAST
 
@@ -43,7 +44,7 @@ def analyze(
     window: int | None = None,
     samples: int | None = None,
     names: Sequence[str] | None = None,
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = silent,
     **options: Any,
 ) -> Analysis:
     """Study `operator` on true `pictures` of its shape, or with none on a Gaussian field.
@@ -109,10 +110,7 @@ def analyze(
 def _checked(
     operator: Operator, options: dict[str, Any], window: int | None, samples: int | None
 ) -> Settings:
-    if not isinstance(operator, Operator):
-        raise InputError(
-            f"expected a gsnr operator first, got {type(operator).__name__}; see gsnr.as_operator"
-        )
+    check_operator(operator)
     for name in options.keys() - set(_OPTIONS):
         raise InputError(f"analyze has no option {name!r}; of restore's it takes {', '.join(_OPTIONS)}")
     for name, value, least in (("window", window, 8), ("samples", samples, 1)):

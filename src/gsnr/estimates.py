@@ -13,9 +13,7 @@ from gsnr.noise import estimate_noise
 from gsnr.operators.base import Operator
 from gsnr.predictors.field import FieldMean
 
-_GRAIN = (
-    0.035  # of the contrast; fainter noise is the picture's own grain, and is kept unless it is amplified
-)
+_GRAIN = 0.035  # of the contrast; fainter noise is the picture's grain, and is kept unless it is amplified
 _STRUCTURELESS = 0.8  # of the contrast; a louder "noise" is the picture itself
 _SAMPLE_PIXELS = 2**20
 
@@ -51,9 +49,7 @@ def _colour_weight(y: Tensor, operator: Operator) -> float:
     view = operator.as_picture(y)
     if operator.channels != 3 or view is None or view[1] is not None or min(view[0].shape[-2:]) < 16:
         return 0.1
-    picture = functional.avg_pool2d(
-        view[0], 4, 2
-    )  # wide enough to hide the offsets between a mosaic's colours
+    picture = functional.avg_pool2d(view[0], 4, 2)  # wide enough to hide a mosaic's offsets
     if picture.shape[1] == 4:
         picture = torch.stack([picture[:, 0], picture[:, 1:3].mean(1), picture[:, 3]], 1)
     detail = Grid()(picture)
@@ -75,9 +71,8 @@ def estimate_levels(
     contrast = top * max(spread.abs().square().mean().sqrt().item(), 1e-4)
     if noise is None:
         level, texture = estimate_noise(y, operator)
-        grain = _GRAIN * (
-            min(max(texture, 1), 2.5) if texture < 3.5 else math.inf
-        )  # texture with no flat place in it can pass for noise
+        # Texture with no flat place in it can pass for noise.
+        grain = _GRAIN * (min(max(texture, 1), 2.5) if texture < 3.5 else math.inf)
         if not operator.amplifies and not grain < level / operator.gain / contrast < _STRUCTURELESS:
             level = 0.0
     else:

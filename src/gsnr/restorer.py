@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,12 +15,11 @@ from gsnr.estimates import Levels, estimate_levels
 from gsnr.linalg.arrays import like
 from gsnr.linalg.memory import require_memory
 from gsnr.linalg.tiles import in_tiles, spans
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 from gsnr.plan import Planner, Setup
+from gsnr.progress import Progress
 from gsnr.settings import GENERATIVE_SOLVERS, Settings
 from gsnr.solvers.driver import Run, Step, run
-
-Progress = Callable[[float], None]  # called with the fraction done
 
 _TILE = 640
 _LEAST_MARGIN = {False: 24, True: 40}  # undoing a blur carries the effect of a tile's edge further in
@@ -47,10 +45,7 @@ class Restorer:
     """Restores any number of pictures from one instrument, and sets up once for all of them."""
 
     def __init__(self, operator: Operator, **options: Any) -> None:
-        if not isinstance(operator, Operator):
-            raise InputError(
-                f"expected a gsnr operator, got {type(operator).__name__}; wrap it with gsnr.as_operator"
-            )
+        check_operator(operator)
         self.operator, self.settings = operator, Settings.of(options)
         self._planner = Planner(operator, self.settings)
         self._margin = max(_LEAST_MARGIN[operator.amplifies], 3 * (operator.reach or 0))

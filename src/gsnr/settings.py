@@ -33,9 +33,7 @@ class Settings:
 
     term: bool = True  # False leaves the GSNR term out
     graph: Any = None  # a name, a Graph or a Laplacian matrix
-    modes: Any = (
-        None  # a hard cut: a count, a fraction of n, or "auto"; by default each mode has its own weight
-    )
+    modes: Any = None  # a hard cut: a count, a fraction of n, or "auto"; by default there is none
     backend: str = "auto"
     gamma: float | None = None  # weight of the predicted modes, relative to ‖H‖²
     gamma_graph: float | None = None  # weight of the graph penalty, relative to ‖H‖²

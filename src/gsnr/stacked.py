@@ -3,34 +3,12 @@
 import torch
 from torch import Tensor
 
-from gsnr.graphs.base import Graph
-from gsnr.linalg.arrays import Constant, LinearMap, mix_channels
-from gsnr.linalg.transforms import COSINE, HARTLEY
+from gsnr.graphs.functions import graph_function
+from gsnr.linalg.arrays import LinearMap
 from gsnr.modes.filter import FilterModes
 from gsnr.modes.select import null_modes
 from gsnr.operators.base import Operator
 from gsnr.penalty import Penalty
-
-
-def _graph_root(graph: Graph, sides: tuple[int, ...]) -> LinearMap | None:
-    """L^½, where a transform diagonalises the graph."""
-    for transform in (COSINE, HARTLEY):
-        if (symbol := graph.symbol(transform, *sides)) is not None:
-            break
-    else:
-        return None
-    gains, mixing = Constant(symbol.clamp_min(0).sqrt()), None
-    if graph.coupling is not None:
-        strengths, axes = torch.linalg.eigh(graph.coupling)
-        mixing = axes * strengths.sqrt() @ axes.T
-
-    def root(x: Tensor) -> Tensor:
-        if x.is_complex():
-            return torch.complex(root(x.real), root(x.imag))
-        x = transform.inverse(transform.forward(x) * gains.like(x))
-        return x if mixing is None else mix_channels(mixing, x)
-
-    return root
 
 
 class Stacked(Operator):
@@ -60,7 +38,7 @@ class Stacked(Operator):
         centre = term.centre.to(zero) if term.form == "conditional" and term.centre is not None else zero
         if term.form == "residual":
             self._add(lambda x: weight * unseen(graph(x)), lambda r: weight * graph(unseen(r)), centre)
-        elif root := _graph_root(graph, zero.shape[-2:]):
+        elif root := graph_function(graph, torch.sqrt, zero.shape[-2:]):
             self._add(lambda x: weight * root(unseen(x)), lambda r: weight * unseen(root(r)), centre)
         else:
             modes = null_modes(term.operator, graph, None)

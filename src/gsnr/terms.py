@@ -1,7 +1,6 @@
 """Which GSNR term a restoration gets: its graph, its modes and their weights."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -34,6 +33,41 @@ class Prediction:
     mean: Tensor  # the Gaussian-field mean that it corrects
     colour: float  # that field's `a`
     errors: dict[str, Any] | None  # a trained predictor's validated errors
+
+    @property
+    def trusted(self) -> dict[str, Any] | None:
+        """Those errors, unless validation found the term of no use."""
+        return self.errors if self.errors and self.errors["trust"] else None
+
+
+@dataclass(frozen=True)
+class _Weights:
+    precision: float  # the Problem's variance over contrast²
+    gamma: float
+    gamma_graph: float
+    flat: str  # γ in words
+    smooth: str  # γ_g in words
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        operator: Operator,
+        graph: Graph,
+        levels: Levels,
+        prediction: Prediction,
+        choice: Choice,
+    ) -> "_Weights":
+        power, precision, errors = operator.norm**2, choice.variance / levels.contrast**2, prediction.trusted
+        gamma = precision * (errors["trust"] / errors["mean"] if errors else 1 / _FIELD_ERROR)
+        gamma = gamma if settings.gamma is None else settings.gamma * power
+        field = field_weight(getattr(graph, "spatial", graph), choice.variance**0.5, levels.contrast)
+        share = {"conditional": not errors, "null": 1, "residual": 1 / graph.bound}[settings.penalty]
+        gamma_graph = (
+            _GRAPH_SHARE * field * share if settings.gamma_graph is None else settings.gamma_graph * power
+        )
+        words = f"γ {gamma / power:.2g}", f"γ_g {gamma_graph / power:.2g} ({settings.penalty})"
+        return cls(precision, gamma, gamma_graph, *words)
 
 
 def term_graph(operator: Operator, a: float = 0.1) -> Graph:
@@ -82,54 +116,58 @@ class Terms:
     def __call__(
         self, operator: Operator, levels: Levels, prediction: Prediction, choice: Choice
     ) -> tuple[Penalty | None, str]:
-        settings, errors = self._settings, prediction.errors
-        errors = errors if errors and errors["trust"] else None
-        if not settings.term:
-            return None, "none"
-        if not (self._asked or errors or choice.smooths):
-            return None, "none: the Gaussian-field mean has nothing to add to this denoiser"
-        if operator.nullity == 0 and settings.modes is None:
-            return None, "none: the operator has no null space"
-        if not operator.twin.direct and not self._asked:
-            return None, "none: this operator's null projector has to iterate; give a weight to use it"
+        """The term, and what it is in words."""
+        settings = self._settings
+        if reason := self._reason_for_none(operator, prediction, choice):
+            return None, reason
         graph = term_graph(operator, prediction.colour)
-        graph = (
-            graph if settings.graph is None else as_graph(self._graph, operator.shape, operator.twin.border)
-        )
-
-        power, precision = operator.norm**2, choice.variance / levels.contrast**2
-        gamma = precision * (errors["trust"] / errors["mean"] if errors else 1 / _FIELD_ERROR)
-        gamma = gamma if settings.gamma is None else settings.gamma * power
-        gamma_graph = _GRAPH_SHARE * field_weight(
-            getattr(graph, "spatial", graph), choice.variance**0.5, levels.contrast
-        )
-        gamma_graph *= {"conditional": not errors, "null": 1, "residual": 1 / graph.bound}[settings.penalty]
-        gamma_graph = gamma_graph if settings.gamma_graph is None else settings.gamma_graph * power
-        penalty = partial(
-            Penalty, operator, graph, gamma_graph=gamma_graph, centre=prediction.mean, form=settings.penalty
-        )
-        flat, smooth = f"γ {gamma / power:.2g}", f"γ_g {gamma_graph / power:.2g} ({settings.penalty})"
-
-        if settings.modes is not None or settings.gamma is not None or (errors and self._asked):
+        if settings.graph is not None:
+            graph = as_graph(self._graph, operator.shape, operator.twin.border)
+        weights = _Weights.of(settings, operator, graph, levels, prediction, choice)
+        if settings.modes is not None or settings.gamma is not None or (prediction.trusted and self._asked):
             modes, words = self._modes(operator, graph, settings.modes)
-            return penalty(modes, prediction.picture, gamma), f"{words}, {flat}, {smooth}"
-        has_blocks = settings.backend == "auto" and shared_blocks(operator, graph) is not None
-        if errors and has_blocks and errors["eigenvalues"]:
-            modes, words = self._modes(operator, graph, None)
-            weighting = inverse_variance(
-                errors["eigenvalues"], errors["variances"], precision * errors["trust"]
-            )
-            return penalty(
-                modes, prediction.picture, weighting
-            ), f"{words}, each weighted by its validated error"
-        if errors:
+            parts = modes, prediction.picture, weights.gamma, weights.gamma_graph, prediction.mean
             return Penalty(
-                operator, Identity(), gamma_graph=gamma, centre=prediction.picture
-            ), f"all null modes, {flat}"
-        if (has_blocks or settings.backend != "auto") and settings.penalty == "conditional" and gamma_graph:
+                operator, graph, *parts, settings.penalty
+            ), f"{words}, {weights.flat}, {weights.smooth}"
+        if prediction.trusted:
+            return self._validated(operator, graph, prediction.picture, prediction.trusted, weights)
+        return self._smoothing(operator, graph, prediction.mean, weights)
+
+    def _reason_for_none(self, operator: Operator, prediction: Prediction, choice: Choice) -> str | None:
+        if not self._settings.term:
+            return "none"
+        if not (self._asked or prediction.trusted or choice.smooths):
+            return "none: the Gaussian-field mean has nothing to add to this denoiser"
+        if operator.nullity == 0 and self._settings.modes is None:
+            return "none: the operator has no null space"
+        if not operator.twin.direct and not self._asked:
+            return "none: this operator's null projector has to iterate; give a weight to use it"
+        return None
+
+    def _validated(
+        self, operator: Operator, graph: Graph, target: Tensor, errors: dict[str, Any], weights: _Weights
+    ) -> tuple[Penalty, str]:
+        """A pull towards a trained prediction, as strong as its errors allow."""
+        if not errors["eigenvalues"] or shared_blocks(operator, graph) is None:
+            term = Penalty(operator, Identity(), gamma_graph=weights.gamma, centre=target)
+            return term, f"all null modes, {weights.flat}"
+        modes, words = self._modes(operator, graph, None)
+        scale = weights.precision * errors["trust"]
+        weighting = inverse_variance(errors["eigenvalues"], errors["variances"], scale)
+        term = Penalty(operator, graph, modes, target, weighting)
+        return term, f"{words}, each weighted by its validated error"
+
+    def _smoothing(
+        self, operator: Operator, graph: Graph, mean: Tensor, weights: _Weights
+    ) -> tuple[Penalty, str]:
+        """The graph penalty alone."""
+        form, gamma_graph = self._settings.penalty, weights.gamma_graph
+        has_modes = self._settings.backend != "auto" or shared_blocks(operator, graph) is not None
+        if has_modes and form == "conditional" and gamma_graph:
             # γ_g T is a weight γ_g μ on every mode, and in that form its prox is closed.
             modes, words = self._modes(operator, graph, None)
-            return Penalty(
-                operator, graph, modes, prediction.mean, lambda mu: gamma_graph * mu
-            ), f"{words}, {smooth}"
-        return penalty(), f"the {graph.name} graph, {smooth}"
+            term = Penalty(operator, graph, modes, mean, lambda mu: gamma_graph * mu)
+            return term, f"{words}, {weights.smooth}"
+        term = Penalty(operator, graph, gamma_graph=gamma_graph, centre=mean, form=form)
+        return term, f"the {graph.name} graph, {weights.smooth}"

@@ -27,13 +27,15 @@ from gsnr.predictors.learned import symmetries_of
 from gsnr.predictors.spectrum import fit_spectrum
 from gsnr.shipped import shipped_model, shipped_predictor
 from gsnr.training import losses, team
+from gsnr.training.checkpoints import Checkpoint, Record
 from gsnr.training.examples import PATCHES, Examples, as_pictures, split
-from gsnr.training.loop import Budget, Checkpoint, Loss, Record, fit
-from gsnr.validation import HeldOut, validated
+from gsnr.training.loop import Budget, Loss, fit
+from gsnr.validation import Crops, validated
 
 KINDS = ("auto", "predictor", "denoiser", "ar")
 NETWORKS = ("compact", "unet", "lip-dncnn", "spectrum")
 DEFAULT_MINUTES = 10.0
+_FITTED_PICTURES = 48  # of the training ones, for the shape of the error bars
 _RATE, _FINE_TUNING_RATE = 3e-3, 1.5e-3
 
 
@@ -116,7 +118,8 @@ def train(
         raise InputError(f"a fitted spectrum is a predictor, not a {kind}; choose another network or kind")
     levels = _noise_range(noise)
     kept, held = split(as_pictures(pictures, operator), validation, seed)
-    held_out = HeldOut.of(held, operator, levels)
+    held_out = Crops.of(held, operator, levels)
+    trained_on = Crops.of(kept[:_FITTED_PICTURES], operator, levels)
     about: dict[str, Any] = {"pictures": len(kept), "noise": list(levels), "seed": seed}
 
     with team.joined(), seeded(seed):
@@ -145,6 +148,5 @@ def train(
     about["symmetries"] = symmetries_of(operator, examples.turns)
     if not isinstance(module, CompactNet):
         about["channels"] = operator.channels
-    return validated(
-        Model(kind, module, None if kind == "denoiser" else operator.settings(), graph, about), held_out
-    )
+    model = Model(kind, module, None if kind == "denoiser" else operator.settings(), graph, about)
+    return validated(model, trained_on, held_out)

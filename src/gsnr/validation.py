@@ -1,6 +1,6 @@
 """What held-out pictures say of a trained model: its errors, its weight and its error bars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,13 @@ from torch import Tensor
 
 from gsnr.diagnostics.error_bars import Case, calibrate
 from gsnr.errors import InputError
-from gsnr.measure import psnr, simulate
 from gsnr.model import Model
 from gsnr.modes.blocks import shared_blocks
 from gsnr.modes.select import null_modes
 from gsnr.operators.base import Operator
 from gsnr.restorer import Restorer
+from gsnr.scores import psnr
+from gsnr.simulation import simulate
 from gsnr.terms import term_graph
 from gsnr.training.examples import fitting
 
@@ -27,8 +28,8 @@ _TRUSTS = {True: (1.0, 4.0, 64.0), False: (0.0, 0.05, 0.15, 0.5, 2.0)}
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """Measured crops of pictures that training never saw, all of one size."""
+class Crops:
+    """Measured crops of pictures, all of one size."""
 
     operator: Operator
     truths: list[Tensor]
@@ -37,7 +38,7 @@ class HeldOut:
     @classmethod
     def of(
         cls, pictures: Sequence[Tensor], operator: Operator, noise: tuple[float, float], side: int = _SIDE
-    ) -> "HeldOut":
+    ) -> "Crops":
         typical = torch.tensor([picture.shape[-2:] for picture in pictures]).median(0).values.tolist()
         part = fitting(operator, typical, max(side, 6 * (operator.reach or 0)))
         height, width = part.shape[-2:]
@@ -46,10 +47,8 @@ class HeldOut:
             top, left = (picture.shape[-2] - height) // 2, (picture.shape[-1] - width) // 2
             if min(top, left) >= 0 and (crop := picture[..., top : top + height, left : left + width]).any():
                 truths.append(crop.reshape(part.shape))
-        if len(truths) < 2:
-            raise InputError(
-                f"validation needs two held-out pictures of at least {height}x{width}; add larger ones"
-            )
+        if len(truths) < min(len(pictures), 2):
+            raise InputError(f"validation needs pictures of at least {height}x{width}; add larger ones")
         levels = np.random.default_rng(0).permutation(np.linspace(*noise, len(truths)))
         return cls(
             part,
@@ -60,14 +59,23 @@ class HeldOut:
             ],
         )
 
+    @property
+    def peak(self) -> float:
+        return max(x.abs().max().item() for x in self.truths)
+
     def score(self, count: int | None = None, **options: Any) -> float:
         """The mean PSNR on the first `count` pictures."""
-        restorer, peak = Restorer(self.operator, **options), max(x.abs().max().item() for x in self.truths)
+        restorer = Restorer(self.operator, **options)
         pairs = list(zip(self.truths, self.measurements, strict=True))[:count]
-        return float(np.mean([psnr(restorer(y).image, x, peak) for x, y in pairs]))
+        return float(np.mean([psnr(restorer(y).image, x, self.peak) for x, y in pairs]))
+
+    def cases(self, model: Model) -> Iterator[Case]:
+        restorer = Restorer(self.operator, model=model)
+        for x, y in zip(self.truths, self.measurements, strict=True):
+            yield Case(x, restorer(y).image, restorer.prepare(y))
 
 
-def _mode_errors(model: Model, held_out: HeldOut) -> dict[str, Any]:
+def _mode_errors(model: Model, held_out: Crops) -> dict[str, Any]:
     """The variance of the prediction's error over contrast², on average and in bands of graph frequency."""
     restorer = Restorer(held_out.operator, model=model, solver="none")
     errors = []
@@ -92,7 +100,7 @@ def _mode_errors(model: Model, held_out: HeldOut) -> dict[str, Any]:
     return {"mean": float(variances.mean()), "eigenvalues": eigenvalues, "variances": variances_by_band}
 
 
-def tuned(model: Model, held_out: HeldOut) -> Model:
+def tuned(model: Model, held_out: Crops) -> Model:
     """The predictor with its errors, and with the solver and the weight on the term that restore best."""
     errors = _mode_errors(model, held_out)
     candidates = [
@@ -103,19 +111,14 @@ def tuned(model: Model, held_out: HeldOut) -> Model:
     return max(candidates, key=lambda candidate: held_out.score(_TUNING_PICTURES, model=candidate))
 
 
-def validated(model: Model, held_out: HeldOut) -> Model:
+def validated(model: Model, trained_on: Crops, held_out: Crops) -> Model:
     """The model with all that `restore` reads of its validation, and its score beside the default's."""
     model = tuned(model, held_out) if model.kind == "predictor" else model
-    restorer = Restorer(held_out.operator, model=model)
-    cases = [
-        Case(x, restorer(y).image, restorer.prepare(y))
-        for x, y in zip(held_out.truths, held_out.measurements, strict=True)
-    ]
-    peak = max(x.abs().max().item() for x in held_out.truths)
+    cases = list(held_out.cases(model))
     found = {
         "pictures": len(cases),
-        "psnr": float(np.mean([psnr(case.result, case.truth, peak) for case in cases])),
+        "psnr": float(np.mean([psnr(case.result, case.truth, held_out.peak) for case in cases])),
         "default_psnr": held_out.score(),
-        "error_bars": calibrate(cases, held_out.operator),
+        "error_bars": calibrate(trained_on.cases(model), cases, held_out.operator),
     }
     return replace(model, validation=model.validation | found)

@@ -8,7 +8,8 @@ from photos import photo
 from torch import nn
 
 import gsnr
-from gsnr.baselines.latent import CSGM, ILO, PULSE, Layered, project_on_l1_ball
+from gsnr.baselines.latent import CSGM, ILO, PULSE, project_on_l1_ball
+from gsnr.baselines.layered import Layered
 from gsnr.evaluation import Training
 from gsnr.networks.seeding import seeded
 from gsnr.solvers.driver import run

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -12,6 +13,7 @@ from gsnr.diagnostics.error_bars import Case, calibrate, family
 from gsnr.diagnostics.spread import Spread
 from gsnr.networks.compact import CompactNet
 
+STORED = Path(__file__).parents[1] / "data"
 SHAPE = (3, 32, 32)
 KNOWN = np.random.default_rng(0).random(SHAPE[1:]) < 0.92
 OPERATORS = {"x2": gsnr.Downsample(SHAPE, 2), "bayer": gsnr.Bayer(SHAPE), "mask": gsnr.Mask(SHAPE, KNOWN)}
@@ -28,8 +30,8 @@ def calibrated(name):
     """A denoiser that changes nothing, with error bars for one operator."""
     operator, model = OPERATORS[name], gsnr.Model("denoiser", CompactNet(2, (2,), (1,)).requires_grad_(False))
     restorer = gsnr.Restorer(operator, model=model, noise=0)
-    cases = (Case(x, restorer(operator(x)).image, restorer.prepare(operator(x))) for x in pictures(12, 0))
-    return replace(model, validation={"error_bars": calibrate(cases, operator)})
+    cases = [Case(x, restorer(operator(x)).image, restorer.prepare(operator(x))) for x in pictures(12, 0)]
+    return replace(model, validation={"error_bars": calibrate(cases[::2], cases[1::2], operator)})
 
 
 def restored(name, x, **options):
@@ -65,7 +67,7 @@ def test_the_spread_finds_a_known_percentile():
     sigma = 0.01 * (columns[0] - (columns[1] - 1).abs()).exp()
     errors = sigma * torch.randn(20000, generator=generator).abs()
     with torch.no_grad():
-        spread = Spread.from_json(Spread.fitted(columns, errors, generator).to_json())
+        spread = Spread.from_json(Spread.fitted(columns, errors, 200, generator).to_json())
     assert (spread(columns) / (1.645 * sigma)).log().std() < 0.1
     assert (spread(columns) / (1.645 * sigma)).median().item() == pytest.approx(1, abs=0.05)
     assert spread(columns + 100).max() < 2 * spread(columns).max()
@@ -95,10 +97,33 @@ def test_another_kind_of_instrument_is_refused():
     assert family(gsnr.Blurred(OPERATORS["x2"], streak())) != family(OPERATORS["x2"])
 
 
-def test_one_picture_cannot_both_fit_and_calibrate():
+def test_calibrating_needs_held_out_pictures():
     operator, x = OPERATORS["x2"], pictures(1, 0)[0]
-    with pytest.raises(gsnr.InputError, match="at least two"):
-        calibrate([Case(x, x, gsnr.Restorer(operator).prepare(operator(x)))], operator)
+    with pytest.raises(gsnr.InputError, match="held out"):
+        calibrate([Case(x, x, gsnr.Restorer(operator).prepare(operator(x)))], [], operator)
+
+
+def test_held_out_pictures_alone_set_the_coverage():
+    """The spread learns from results that are ten times too good, as an overfitted model's are."""
+    operator, model = OPERATORS["x2"], calibrated("x2")
+    restorer = gsnr.Restorer(operator, model=model, noise=0)
+    cases = [Case(x, restorer(operator(x)).image, restorer.prepare(operator(x))) for x in pictures(12, 0)]
+    flattering = [case._replace(truth=case.result + (case.truth - case.result) / 10) for case in cases[::2]]
+    model = replace(model, validation={"error_bars": calibrate(flattering, cases[1::2], operator)})
+    x = pictures(8, 10)
+    result = restored("x2", x, model=model)
+    assert 0.87 < (np.abs(result.image - x) <= result.error_bars).mean() < 0.93
+
+
+def test_a_stored_calibration_of_version_2_gives_the_widths_that_it_gave():
+    widths = restored("x2", pictures(1, 10)[0], model=STORED / "error-bars-v2.safetensors").error_bars
+    np.testing.assert_allclose(widths[:, ::4, ::4], np.load(STORED / "error-bars-v2-widths.npy"), rtol=0.01)
+
+
+def test_a_newer_calibration_is_refused():
+    bars = {"downsample": calibrated("x2").validation["error_bars"]["downsample"] | {"version": 99}}
+    with pytest.raises(gsnr.InputError, match="newer gsnr"):
+        restored("x2", pictures(1, 0)[0], model=replace(calibrated("x2"), validation={"error_bars": bars}))
 
 
 @pytest.mark.parametrize("name", ["x2", "x3", "x4", "box", "bayer", "blur", "mask", "kspace"])

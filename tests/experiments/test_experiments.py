@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 from photos import photo
 
@@ -14,9 +15,10 @@ import gsnr.experiments
 from gsnr.experiments import EXPERIMENTS, FULL, SMALL, Lab
 from gsnr.experiments.comparisons import COMPARISONS, SR
 from gsnr.experiments.grid import Claim
-from gsnr.experiments.lab import Row, climb
+from gsnr.experiments.lab import Row
 from gsnr.experiments.measurements import _TensorMemory
 from gsnr.experiments.pictures import Pictures
+from gsnr.experiments.tuning import climb
 from gsnr.files import Picture, write_picture
 
 PICTURES = [photo(side=(32, 40), step=4, corner=(10 * row, 10 * row)) for row in range(8)]
@@ -66,9 +68,9 @@ def test_no_picture_is_both_learned_from_and_scored():
 
 def test_tuning_climbs_both_ways():
     def psnr(trial):
-        return -(np.log(trial["a"] / 15) ** 2) - np.log(trial["b"] / 0.2) ** 2
+        return -(np.log(trial["a"] / 500) ** 2) - np.log(trial["b"] / 0.2) ** 2
 
-    assert climb(psnr, {"a": 1, "b": 1}) == {"a": 16, "b": 0.25}
+    assert climb(psnr, {"a": 1, "b": 1}) == {"a": 512, "b": 0.25}
 
 
 def test_tuning_never_sees_the_test_pictures(lab, monkeypatch):
@@ -87,10 +89,17 @@ def test_tuning_never_sees_the_test_pictures(lab, monkeypatch):
 
 
 def test_claims_can_hold_tie_or_fail():
-    psnr = {"a": 30.0, "b": 29.0, "c": 30.03, "d": 31.0}
-    verdicts = [Claim("", "a", worse).judge(psnr)[1] for worse in (["b"], ["b", "c"], ["b", "d"])]
+    psnr = {name: [level, level + 5] for name, level in {"a": 30.0, "b": 29.0, "c": 30.03, "d": 31.0}.items()}
+    verdicts = [Claim("", "a", worse).judge(psnr)[-1] for worse in (["b"], ["b", "c"], ["b", "d"])]
     assert verdicts == ["held", "tie", "did not hold"]
-    assert [Claim("", "a", [other], 0.1).judge(psnr)[1] for other in "bc"] == ["did not hold", "held"]
+    assert [Claim("", "a", [other], 0.1).judge(psnr)[-1] for other in "bc"] == ["did not hold", "held"]
+
+
+def test_a_lead_that_the_pictures_do_not_agree_on_is_a_tie():
+    psnr = {"a": [31.0, 29.5, 30.4], "b": [30.0, 30.0, 30.0]}
+    lead, error, verdict = Claim("", "a", ["b"]).judge(psnr)
+    assert (lead, error) == pytest.approx((0.3, scipy.stats.sem([1, -0.5, 0.4])))
+    assert verdict == "tie"
 
 
 def test_tensor_memory_counts_what_is_alive_at_once():

@@ -15,7 +15,8 @@ from gsnr.networks.seeding import seeded
 from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
 from gsnr.solvers.dip import DIP
 from gsnr.solvers.driver import run
-from gsnr.solvers.priors import DiffusionPrior, load_prior
+from gsnr.solvers.pipelines import load_prior
+from gsnr.solvers.priors import DiffusionPrior
 from gsnr.training.loop import Budget, fit
 
 MEAN, SPREAD = 0.6, 0.25  # of every pixel, on the scale 0..1

@@ -9,7 +9,8 @@ import torch
 import gsnr
 from gsnr.networks.seeding import seeded
 from gsnr.training import loop
-from gsnr.training.loop import Budget, Checkpoint, fit
+from gsnr.training.checkpoints import Checkpoint
+from gsnr.training.loop import Budget, fit
 
 WANTED = torch.linspace(-0.3, 0.3, 8 * 8 * 9).reshape(8, 8, 3, 3)
 

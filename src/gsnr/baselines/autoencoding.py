@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from gsnr.baselines.latent import Layered
+from gsnr.baselines.layered import Layered
 from gsnr.training.loop import Loss
 from gsnr.training.losses import picture_error
 

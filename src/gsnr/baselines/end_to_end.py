@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gsnr.baselines.given import Given
-from gsnr.denoisers.wrappers import OnAnyPicture, Tiled
+from gsnr.denoisers.wrappers import on_any_picture
 from gsnr.networks.rivals import Decomposition, Stages
 from gsnr.problem import Problem
 from gsnr.training.loop import Loss
@@ -35,7 +35,7 @@ def decomposition(networks: Decomposition, given: Given, cascade: bool) -> Tenso
 def unrolled_fista(stages: Stages, given: Given) -> Tensor:
     """A fixed number of FISTA steps from z, with a network for the prox."""
     problem = Problem(given.operator, given.y)
-    prox: Any = OnAnyPicture(Tiled(stages.network, stages.network.period))  # type: ignore[arg-type]
+    prox: Any = on_any_picture(stages.network)
     x = ahead = given.pinv
     for step, strength, momentum in zip(stages.steps, stages.strengths, stages.momenta, strict=True):
         descended = ahead - step / problem.lipschitz * problem.grad(ahead)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from torch import Tensor, nn
 
-from gsnr.denoisers.wrappers import OnAnyPicture, Tiled
+from gsnr.denoisers.wrappers import on_any_picture
 from gsnr.linalg.cg import QUICK
 from gsnr.operators.base import Operator, Scene
 from gsnr.training.losses import CONTRAST
@@ -22,10 +22,14 @@ class Given:
     y: Tensor
     noise: float
 
+    @staticmethod
+    def seen_by(scene: Scene, noise: float) -> Operator:
+        return scene.operator.at_noise(noise / CONTRAST)
+
     @classmethod
     def of(cls, operator: Operator, y: Tensor, noise: float) -> "Given":
         scene = operator.scene()
-        return cls(scene, scene.operator.at_noise(noise / CONTRAST), scene.extend(y), noise)
+        return cls(scene, cls.seen_by(scene, noise), scene.extend(y), noise)
 
     @cached_property
     def pinv(self) -> Tensor:
@@ -41,7 +45,7 @@ class Given:
         return rough + operator.inverse(self.y - operator.forward(rough), damping, QUICK)
 
     def through(self, network: nn.Module, x: Tensor) -> Tensor:
-        return OnAnyPicture(Tiled(network, network.period))(x, self.noise / self.operator.norm)  # type: ignore[arg-type]
+        return on_any_picture(network)(x, self.noise / self.operator.norm)
 
     def error(self, x: Tensor, truth: Tensor) -> Tensor:
         """x − truth on the frame, and zero on the margin, where the truth is unknown."""

@@ -2,8 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from gsnr.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -24,7 +26,7 @@ def complain(text: object) -> None:
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[float], None]]:
+def progress(description: str) -> Iterator[Progress]:
     """Yield a function of the fraction done. A terminal gets a bar, and a log gets a line now and then."""
     if not sys.stdout.isatty():
         last = time.monotonic()
@@ -37,10 +39,11 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
 
         yield log
         return
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import Progress as Bar
 
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, transient=True, redirect_stderr=sys.stderr.isatty()) as bar:
+    with Bar(*columns, transient=True, redirect_stderr=sys.stderr.isatty()) as bar:
         task = bar.add_task(printable(description), total=1)
         yield lambda done: bar.update(task, completed=done)

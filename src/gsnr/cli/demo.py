@@ -22,7 +22,8 @@ def demo(
     overwrite
         Replace an existing figure.
     """
-    from gsnr.jobs.demo import check_figure, examples, restore_example, save_figure
+    from gsnr.jobs.demo import examples, restore_example
+    from gsnr.jobs.demo_figure import check_figure, save_figure
 
     options = solving.keywords()
     check_figure(output, overwrite)

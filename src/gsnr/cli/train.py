@@ -59,9 +59,8 @@ def train(
     from gsnr.files import check_destination
 
     if kind == "denoiser" and instrument.kind is None:
-        instrument = replace(
-            instrument, blur="gaussian:1", noise=instrument.noise or 0.02
-        )  # only to validate it on
+        # A denoiser serves any instrument, but is validated on one.
+        instrument = replace(instrument, blur="gaussian:1", noise=instrument.noise or 0.02)
     instrument.require()
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"a model is a .safetensors file; write to {output.with_suffix('.safetensors')}")

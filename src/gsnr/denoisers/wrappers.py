@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -85,3 +86,8 @@ class OnAnyPicture:
             )
         clean = clean.to(planes.dtype)
         return (torch.complex(*clean.chunk(2)) if x.is_complex() else clean).reshape(x.shape)
+
+
+def on_any_picture(network: Any, symmetries: Sequence[int] = (0,)) -> Denoiser:
+    """One of our networks, in tiles that keep to its `period`, and averaged over `symmetries`."""
+    return OnAnyPicture(Equivariant(Tiled(network, network.period), symmetries))

@@ -1,4 +1,4 @@
-"""90% intervals for each value: a spread fitted on some held-out pictures, and scaled on others."""
+"""90% intervals for each value: a spread fitted on some pictures, and scaled on held-out ones."""
 
 import math
 from collections.abc import Iterable
@@ -19,13 +19,13 @@ from gsnr.settings import Settings
 
 Models = tuple[Model | None, Model | None]  # the predictor and the denoiser in use
 
-_SAMPLES = 6000  # values from each picture, so that all pictures count alike
+_SAMPLES = 3000  # values from each picture, so that all pictures count alike
 _ROUND_OFF = 1e-6  # of the white level: the width on a value that was measured without noise
 _NEUTRAL_SETTINGS = ("noise", "model", "denoiser", "backend", "peak", "error_bars", "seed", "device")
 
 
 class Case(NamedTuple):
-    """A held-out picture and its default restoration, in the data's units, and their Setup."""
+    """A true picture and its default restoration, in the data's units, and their Setup."""
 
     truth: Any
     result: Any
@@ -64,28 +64,31 @@ def _sample(case: Case, generator: torch.Generator) -> tuple[Tensor, Tensor, int
     return torch.stack([one[picks] for one in maps]).cpu(), errors[picks].float().cpu(), _SAMPLES - count
 
 
-def calibrate(cases: Iterable[Case], operator: Operator, seed: int = 0) -> dict[str, Any]:
+def _pooled(cases: Iterable[Case], generator: torch.Generator) -> tuple[Tensor, Tensor, int, list[float]]:
+    """The samples of all cases together, and each case's relative noise."""
+    samples = [(*_sample(case, generator), relative_noise(case.setup)) for case in cases]
+    if not samples:
+        raise InputError("error bars need pictures to fit and others that are held out; give more pictures")
+    columns, errors, exact, noises = zip(*samples, strict=True)
+    return torch.cat(columns, 1), torch.cat(errors), sum(exact), list(noises)
+
+
+def calibrate(
+    fitted: Iterable[Case], held_out: Iterable[Case], operator: Operator, seed: int = 0
+) -> dict[str, Any]:
     """The JSON for `Model.validation["error_bars"]`, for the family of `operator`, by split conformal.
 
-    Cases 0, 2, 4, ... fit the spread and the others scale it, so no picture may give cases of both kinds.
+    The spread is `fitted` on any pictures, such as the training ones. The promise rests on the `held_out`
+    ones alone, which neither the spread nor the model may have seen.
     """
-    generator, samples, noise = torch.Generator().manual_seed(seed), [], 0.0
-    for case in cases:
-        samples.append(_sample(case, generator))
-        noise = max(noise, relative_noise(case.setup))
-    if len(samples) < 2:
-        raise InputError("calibrating error bars takes at least two held-out pictures; give more pictures")
-
-    def pooled(half: list[tuple[Tensor, Tensor, int]]) -> tuple[Tensor, Tensor, int]:
-        columns, errors, exact = zip(*half, strict=True)
-        return torch.cat(columns, 1), torch.cat(errors), sum(exact)
-
-    spread = Spread.fitted(*pooled(samples[::2])[:2], generator).to_json()
-    columns, errors, exact = pooled(samples[1::2])
+    generator = torch.Generator().manual_seed(seed)
+    columns, errors, _, noises = _pooled(fitted, generator)
+    spread = Spread.fitted(columns, errors, len(noises), generator).to_json()
+    columns, errors, exact, noises = _pooled(held_out, generator)
     scores = errors / Spread.from_json(spread)(columns)
     factor = scores.kthvalue(math.ceil(LEVEL * (len(scores) + exact + 1)) - exact).values.item()
-    numbers = {"version": VERSION, "spread": spread, "factor": factor, "noise": noise, "cases": len(samples)}
-    return {family(operator): numbers}
+    numbers = {"spread": spread, "factor": factor, "noise": max(noises), "cases": len(noises)}
+    return {family(operator): {"version": VERSION} | numbers}
 
 
 def calibration_for(models: Models, operator: Operator, settings: Settings) -> dict[str, Any]:
@@ -107,7 +110,9 @@ def calibration_for(models: Models, operator: Operator, settings: Settings) -> d
         )
     holder = predictor or denoiser
     numbers = holder and holder.validation.get("error_bars", {}).get(family(operator))
-    if not numbers or numbers.get("version") != VERSION:
+    if numbers and numbers["version"] > VERSION:
+        raise InputError("the model's error bars are from a newer gsnr; upgrade gsnr")
+    if not numbers:
         raise InputError(
             f"the model has no error bars for this kind of instrument ({family(operator)}); "
             "make one that has with gsnr train"

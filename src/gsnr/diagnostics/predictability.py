@@ -12,16 +12,15 @@ from torch import Tensor
 from gsnr.diagnostics.coverage import EPSILON, conditional_variances, empirical_variances
 from gsnr.diagnostics.spectrum import Spectrum
 from gsnr.graphs.base import Graph
+from gsnr.graphs.functions import graph_function
 from gsnr.linalg import chebyshev
-from gsnr.linalg.arrays import mix_channels
 from gsnr.linalg.blocks import RANK_TOLERANCE
 from gsnr.linalg.cg import Effort
-from gsnr.linalg.transforms import COSINE, HARTLEY
-from gsnr.measure import add_noise
 from gsnr.modes.blocks import shared_blocks
 from gsnr.modes.dense import dense_matrix, seen_projector
 from gsnr.operators.base import Operator
 from gsnr.predictors.field import FieldMean
+from gsnr.simulation import add_noise
 
 _PROBED_VALUES = 2**16  # of random fields; a band of a tenth of them is then known to about 2%
 _EFFORT = Effort(1e-3, 100)
@@ -113,14 +112,8 @@ def draw_fields(
 ) -> Tensor:
     """Pictures from the Gaussian field: white noise through (L + ε I)^-½."""
     white = operator.random_pictures(count, generator, double=False)
-    for transform in (COSINE, HARTLEY):
-        symbol = graph.symbol(transform, *operator.shape[-2:])
-        if symbol is not None and not white.is_complex():
-            if graph.coupling is None:
-                return transform.inverse(white * (symbol + epsilon).rsqrt().float())
-            strengths, axes = torch.linalg.eigh(graph.coupling)
-            gains = (strengths[:, None, None] * symbol + epsilon).rsqrt().float()
-            return mix_channels(axes, transform.inverse(white * gains))
+    if root := graph_function(graph, lambda values: (values + epsilon).rsqrt(), operator.shape[-2:]):
+        return root(white)
     degree = min(round(3 * (graph.bound / epsilon) ** 0.5) + 8, 2000)
     series = chebinterpolate(lambda t: (graph.bound * (t + 1) / 2 + epsilon) ** -0.5, degree)
     return chebyshev.evaluate(graph, graph.bound, torch.from_numpy(series), white)

@@ -31,7 +31,7 @@ class Spectrum:
     def __init__(self, operator: Operator, graph: Any = "4nn", backend: str = "auto") -> None:
         self.operator, self.graph = operator, as_graph(graph, operator.shape, operator.twin.border)
         # The operator on one channel, where that stands for them all.
-        self.part = operator.with_channels(None) if operator.planar and self.graph.planar else operator
+        self.part = operator.on_one_channel() if self.graph.planar else operator
         if backend == "auto" and self.part.size > _DENSE_SIZE and not shared_blocks(self.part, self.graph):
             backend = "filter"
         self.modes = modes = null_modes(operator, self.graph, None, backend)

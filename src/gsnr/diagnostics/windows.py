@@ -55,7 +55,7 @@ def window_of(operator: Operator, side: int | None) -> Operator:
 def stand_in(operator: Operator) -> Operator:
     """An operator with the same null space, and a projector that need not iterate where that can be had."""
     twin = operator.twin
-    part = twin.with_channels(None) if twin.planar else twin
+    part = twin.on_one_channel()
     if twin.direct or twin.complex_pictures or part.size > _FACTORISED_SIZE:
         return twin
     return Matrix(dense_matrix(part.forward, part), twin.shape)

@@ -16,9 +16,11 @@ from gsnr.evaluation.methods import Method
 from gsnr.evaluation.table import Table
 from gsnr.evaluation.training import Training
 from gsnr.linalg.arrays import to_tensor
-from gsnr.measure import psnr, simulate, ssim
 from gsnr.model import Model
 from gsnr.operators.base import Operator
+from gsnr.progress import Progress
+from gsnr.scores import psnr, ssim
+from gsnr.simulation import simulate
 
 DEFAULT_METHODS = ("pinv", "pnp", "no-term", "gsnr")
 _SHOWN_PICTURES = 4
@@ -113,7 +115,7 @@ def evaluate(
     training: Training | None = None,
     generator: Any = None,
     true_operator: Operator | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
     **options: Any,
 ) -> Evaluation:
     """Measure true `pictures` with this much `noise`, restore them by each of `methods`, and score them.

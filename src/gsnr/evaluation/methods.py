@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,18 +11,18 @@ from torch import Tensor, nn
 
 from gsnr.baselines.end_to_end import END_TO_END
 from gsnr.baselines.given import Given
-from gsnr.baselines.latent import SEARCHES, Layered
-from gsnr.baselines.subspace import modes_of, prediction
+from gsnr.baselines.latent import SEARCHES
+from gsnr.baselines.layered import Layered
 from gsnr.errors import InputError, check_choice
+from gsnr.evaluation.paper import as_in_the_paper
 from gsnr.evaluation.training import SUBSPACES, Training
 from gsnr.model import Model
 from gsnr.operators.base import Operator
-from gsnr.penalty import Penalty
 from gsnr.problem import Problem
 from gsnr.restorer import Restorer
 from gsnr.settings import GENERATIVE_SOLVERS, PNP_SOLVERS, Settings
 from gsnr.solvers.driver import run
-from gsnr.solvers.priors import load_prior
+from gsnr.solvers.pipelines import load_prior
 
 Restore = Callable[[Tensor], Tensor]  # from one picture's measurements to the picture
 
@@ -46,7 +46,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
 METHODS = ("pinv", *_PRESETS, "pnp-paper", *SUBSPACES, *END_TO_END, *SEARCHES)
 _TO_TRAIN = {("model", "trained"): "predictor", ("denoiser", "trained"): "denoiser"}
 _TO_TRAIN |= {("denoiser", "trained-ar"): "ar"}
-_PAPER_GAMMA, _PAPER_GAMMA_GRAPH = 0.1, 0.01  # its Table 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +124,7 @@ class Method:
         elif self.name in END_TO_END or self.name == "pinv":
             rival = partial(self._in_one_pass, network, operator, noise / peak)
         else:
-            rival = self._as_in_the_paper(network, operator, noise / peak)
+            rival = as_in_the_paper(self.model, operator, noise / peak, self.options)
 
         def restore(y: Tensor) -> Tensor:
             if isinstance(network, nn.Module):
@@ -144,36 +143,6 @@ class Method:
         search: Any = SEARCHES[self.name](Layered.of(generator), **options)
         # A stage may begin on the picture that the last one ended on, which is no reason to stop.
         return run(search, Problem(operator, y), operator.backward(y), tolerance=-1).x
-
-    def _as_in_the_paper(self, network: Any, operator: Operator, noise: float) -> Restore:
-        """Algorithm 2, or another solver in its place: from H⁺y + SᵀG(y), with the term of Eq. 8."""
-        options = {"solver": "pgd", "penalty": "null"} | self.options | _PLAIN | {"noise": noise, "peak": 1.0}
-        restorer, settings = Restorer(operator, **options), Settings.of(options)
-        gamma = _PAPER_GAMMA if settings.gamma is None else settings.gamma
-        gamma_graph = _PAPER_GAMMA_GRAPH if settings.gamma_graph is None else settings.gamma_graph
-        gamma_graph *= self.name == "gsnr-paper"
-
-        @cache
-        def subspace() -> Any:
-            seen = Given.of(operator, torch.zeros(1, *operator.measured_shape), noise).operator
-            return modes_of(network, seen, self.model.graph["name"], self.model.graph["modes"])
-
-        def restore(y: Tensor) -> Tensor:
-            if not y.any():
-                return operator.backward(y)
-            setup, given = restorer.prepare(y[0]), Given.of(operator, y, noise)
-            x, problem = given.pinv.to(setup.start), replace(setup.problem, operator=given.operator)
-            if network is not None:
-                modes, target, power = subspace(), prediction(network, given).to(x), given.operator.norm**2
-                weights = gamma * power, gamma_graph * power
-                term = Penalty(
-                    given.operator, modes.graph, modes, target, *weights, setup.mean, settings.penalty
-                )
-                x, problem = x + modes.project(target - x), replace(problem, term=term)
-            x = x if setup.solver is None else run(setup.solver, problem, x, settings.tolerance).x
-            return given.scene.crop(x if noise else problem.fitted(x))
-
-        return restore
 
 
 def _is_path(spec: Any) -> bool:

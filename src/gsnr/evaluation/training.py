@@ -11,7 +11,7 @@ from torch import nn
 
 from gsnr.baselines.autoencoding import autoencoder_loss, encoder
 from gsnr.baselines.end_to_end import END_TO_END, end_to_end_loss
-from gsnr.baselines.latent import Layered
+from gsnr.baselines.layered import Layered
 from gsnr.baselines.subspace import subspace_loss
 from gsnr.devices import pick_device
 from gsnr.errors import InputError, check_choice
@@ -22,8 +22,9 @@ from gsnr.networks.rivals import BACKBONES, Decomposition, LearnedSubspace, Stag
 from gsnr.networks.seeding import seeded
 from gsnr.operators.base import Operator
 from gsnr.trainer import starting_network, train
+from gsnr.training.checkpoints import Record
 from gsnr.training.examples import PATCHES, Examples, as_pictures, split
-from gsnr.training.loop import Budget, Loss, Record, fit
+from gsnr.training.loop import Budget, Loss, fit
 from gsnr.training.patches import Patches
 
 SUBSPACES = ("npn", "npn-joint", "gsnr-paper")

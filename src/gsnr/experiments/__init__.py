@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from gsnr.experiments.comparisons import COMPARISONS
-from gsnr.experiments.lab import FULL, SMALL, Lab, Outcome, Size
+from gsnr.experiments.lab import Lab, Outcome
 from gsnr.experiments.measurements import cost, coverage
+from gsnr.experiments.sizes import FULL, SMALL, Size
 
 EXPERIMENTS: dict[str, Callable[..., Outcome]] = {**COMPARISONS, "table6": cost, "coverage": coverage}
 

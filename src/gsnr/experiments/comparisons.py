@@ -204,7 +204,8 @@ COMPARISONS = {
                 name: Row({"method": name.lower(), "steps": "search"}, {"step": 0.1}, 3.0)
                 for name in ("CSGM", "PULSE", "ILO")
             },
-            "RED (denoising)": Row({"method": "red", "denoiser": "trained", "steps": "pgd"}, _STRENGTH, 0.2),
+            # RED's steps are half as long as PnP's, so it takes twice as many.
+            "RED (denoising)": Row({"method": "red", "denoiser": "trained", "steps": "red"}, _STRENGTH, 0.2),
             "PnP (denoising)": Row({"method": "pgd", "denoiser": "trained", "steps": "pgd"}, _STRENGTH, 0.2),
             "PnP (AR)": Row({"method": "ar"}, {"strength": 0.02}, 0.2),
         },

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+import numpy as np
+
 from gsnr.evaluation import Evaluation
 from gsnr.evaluation.table import Table
 from gsnr.experiments.lab import Lab, Outcome, Row, Task
-from gsnr.restorer import Progress
+from gsnr.progress import Progress, silent
 
 _TIE = 0.05  # dB
 
@@ -25,11 +27,13 @@ class Claim:
     worse: Sequence[str]
     within: float | None = None
 
-    def judge(self, psnr: Mapping[str, float]) -> tuple[float, str]:
-        lead = psnr[self.better] - max(psnr[label] for label in self.worse)
-        return lead, verdict(
-            lead if self.within is None else self.within - abs(lead), _TIE * (self.within is None)
-        )
+    def judge(self, psnr: Mapping[str, Sequence[float]]) -> tuple[float, float, str]:
+        """From each row's PSNR on each picture: the mean lead, its standard error, and the verdict."""
+        leads = np.subtract(psnr[self.better], max((psnr[label] for label in self.worse), key=sum))
+        lead, error = leads.mean(), leads.std(ddof=1) / len(leads) ** 0.5 if len(leads) > 1 else 0.0
+        if self.within is not None:
+            return lead, error, verdict(self.within - abs(lead), 0)
+        return lead, error, verdict(lead, max(_TIE, 2 * error))
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Grid:
     claims: Sequence[Claim]
     paper: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
 
-    def __call__(self, lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+    def __call__(self, lab: Lab, progress: Progress = silent) -> Outcome:
         cells: dict[tuple[str, str], Evaluation] = {}
         settings = []
         for (column, task), (label, row) in product(self.columns.items(), self.rows.items()):
@@ -58,8 +62,12 @@ class Grid:
             for label, cell in rows.items():
                 published = self.paper[label][index] if label in self.paper else None
                 cell += [cells[label, column].mean(""), published][: 1 + bool(self.paper)]
+        psnr = {
+            column: {label: [score.psnr for score in cells[label, column].scores] for label in self.rows}
+            for column in self.columns
+        }
         claims = [
-            (claim.words, column, *claim.judge({label: cells[label, column].mean("") for label in self.rows}))
+            (claim.words, column, *claim.judge(psnr[column]))
             for claim, column in product(self.claims, self.columns)
         ]
         first = {label: cells[label, next(iter(self.columns))] for label in self.rows}
@@ -67,7 +75,9 @@ class Grid:
         note = f"Mean PSNR in dB of {tested} pictures. {lab.caption(list(self.columns.values()))}"
         tables = {
             "results": Table(headings, list(rows.values()), note),
-            "claims": Table({"claim": "", "on": "", "lead, dB": "+.2f", "verdict": ""}, claims),
+            "claims": Table(
+                {"claim": "", "on": "", "lead, dB": "+.2f", "standard error": ".2f", "verdict": ""}, claims
+            ),
         }
         if settings:
             tables["settings"] = Table({"method": "", "on": "", "tuned to": ""}, settings)

@@ -12,6 +12,8 @@ from gsnr.devices import pick_device
 from gsnr.evaluation import Evaluation, Training, evaluate
 from gsnr.evaluation.table import Table
 from gsnr.experiments.pictures import Pictures
+from gsnr.experiments.sizes import SMALL, Size
+from gsnr.experiments.tuning import climb
 from gsnr.networks.dncnn import LipDnCNN
 from gsnr.networks.seeding import seeded
 from gsnr.operators.base import Operator
@@ -20,48 +22,6 @@ from gsnr.training.losses import picture_error
 from gsnr.training.patches import Patches
 
 _LIP_NOISE, _LIP_PATCH = 0.06, 32
-_FACTOR, _MOST_MOVES, _LEAST_GAIN = 4.0, 3, 0.01  # of tuning; the gain is in dB
-
-
-@dataclass(frozen=True)
-class Size:
-    """How much work everything gets."""
-
-    largest_side: int
-    tested: int  # pictures
-    tuned: int
-    training_steps: int
-    batch_pixels: int
-    network: str
-    lip_dncnn: tuple[int, int]  # width and depth
-    strong_denoiser: str
-    steps: Mapping[str, int]  # of each kind of solver
-    timed_sides: Sequence[int] = (128, 256, 512)
-
-
-SMALL = Size(
-    largest_side=64,
-    tested=6,
-    tuned=2,
-    training_steps=150,
-    batch_pixels=2**14,
-    network="compact",
-    lip_dncnn=(24, 5),
-    strong_denoiser="auto",
-    steps={"pgd": 50, "dip": 300, "dps": 25, "diffpir": 20, "mpgd": 20, "search": 60, "timed": 20},
-)
-# The paper's 50 epochs of 10,000 pictures, 32 at a time.
-FULL = Size(
-    largest_side=128,
-    tested=100,
-    tuned=8,
-    training_steps=15_625,
-    batch_pixels=32 * 64**2,
-    network="unet",
-    lip_dncnn=(64, 17),
-    strong_denoiser="drunet",
-    steps={"pgd": 800, "dip": 2000, "dps": 1000, "diffpir": 100, "mpgd": 100, "search": 500, "timed": 1000},
-)
 
 
 @dataclass(frozen=True)
@@ -95,19 +55,6 @@ class Outcome:
     title: str
     tables: Mapping[str, Table]  # "results", and for most "claims" and "settings"
     example: Evaluation | None = None
-
-
-def climb(psnr: Callable[[dict[str, float]], float], start: Mapping[str, float]) -> dict[str, float]:
-    """One option after another is multiplied or divided by a factor, for as long as that gains."""
-    best = dict(start)
-    for name in start:
-        for factor in (_FACTOR, 1 / _FACTOR):
-            for _ in range(_MOST_MOVES):
-                trial = best | {name: best[name] * factor}
-                if psnr(trial) < psnr(best) + _LEAST_GAIN:
-                    break
-                best = trial
-    return best
 
 
 class Lab:

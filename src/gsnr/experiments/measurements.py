@@ -21,7 +21,8 @@ from gsnr.experiments.lab import Lab, Outcome, Task
 from gsnr.experiments.pictures import square
 from gsnr.modes.select import null_modes
 from gsnr.operators.hadamard import Hadamard
-from gsnr.restorer import Progress, Restorer
+from gsnr.progress import Progress, silent
+from gsnr.restorer import Restorer
 
 _PUBLISHED_COST = {128: (102, 0.68, 1.09), 256: (1315, 10.88, 1.42), 512: (22310, 174.09, 1.96)}
 _SENSING = Task(partial(Hadamard, ratio=0.1, order="sylvester"), 32, source="scenes", target="cifar")
@@ -43,7 +44,7 @@ class _TensorMemory(TorchFunctionMode):
         return result
 
 
-def cost(lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+def cost(lab: Lab, progress: Progress = silent) -> Outcome:
     rows, steps = [], lab.size.steps["timed"]
     for number, side in enumerate(lab.size.timed_sides, 1):
         operator = SR.instrument((3, side, side))
@@ -70,7 +71,7 @@ def cost(lab: Lab, progress: Progress = lambda done: None) -> Outcome:
     return Outcome("Table 6: computational cost", {"results": Table(columns, rows, note)})
 
 
-def coverage(lab: Lab, progress: Progress = lambda done: None) -> Outcome:
+def coverage(lab: Lab, progress: Progress = silent) -> Outcome:
     """One network predicts all the null modes, so that only the basis differs between the columns."""
     operator, pictures = lab.operator(_SENSING), lab.part(_SENSING, "survey")
     predict = Method("dnsn").trained(lab.training(_SENSING), operator, 0.0).on(operator, 0.0, 1.0)

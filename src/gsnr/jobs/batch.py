@@ -7,7 +7,8 @@ from typing import Literal
 
 from gsnr.errors import InputError, import_extra
 from gsnr.jobs.failures import explain
-from gsnr.jobs.task import Job, Progress, Task
+from gsnr.jobs.task import Job, Task
+from gsnr.progress import Progress, silent
 
 _SECONDS_TO_CONNECT = 10
 
@@ -18,7 +19,7 @@ class Outcome:
     lines: Sequence[str] = ()
 
 
-def attempt(task: Task, job: Job, progress: Progress = lambda done: None) -> Outcome:
+def attempt(task: Task, job: Job, progress: Progress = silent) -> Outcome:
     try:
         claim = task.claim()
         return Outcome("done", job(claim, progress)) if claim else Outcome("already done")

@@ -12,7 +12,8 @@ from gsnr.errors import InputError
 from gsnr.files import Picture, check_writable, encode_picture, is_raw
 from gsnr.jobs.instrument import Instrument
 from gsnr.jobs.measured import Measured, check_units, read_measured
-from gsnr.jobs.task import Claim, Progress, Task
+from gsnr.jobs.task import Claim, Task
+from gsnr.progress import Progress
 
 if TYPE_CHECKING:
     from gsnr.restorer import Restorer, Result

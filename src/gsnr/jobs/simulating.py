@@ -11,7 +11,8 @@ from gsnr.files import encode_picture, read_picture
 from gsnr.jobs.instrument import Instrument
 from gsnr.jobs.measured import check_units
 from gsnr.jobs.records import write_records
-from gsnr.jobs.task import Claim, Progress
+from gsnr.jobs.task import Claim
+from gsnr.progress import Progress
 
 
 @dataclass(frozen=True)

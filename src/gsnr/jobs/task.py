@@ -9,8 +9,7 @@ from pathlib import Path
 
 from gsnr.errors import InputError
 from gsnr.files import atomic_output, check_destination
-
-Progress = Callable[[float], None]
+from gsnr.progress import Progress
 
 
 def digest(path: Path) -> str:

@@ -13,7 +13,7 @@ from gsnr.modes.blocks import BYTES_PER_ENTRY, block_basis, shared_blocks
 from gsnr.modes.dense import dense_basis
 from gsnr.modes.filter import FilterModes
 from gsnr.modes.iterative import iterative_basis
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 
 _EXPLICIT = {"blocks": block_basis, "dense": dense_basis, "iterative": iterative_basis}
 BACKENDS = ("auto", *_EXPLICIT, "filter")
@@ -54,15 +54,12 @@ def null_modes(
     or None for all.
     """
     check_choice("back end", backend, BACKENDS)
-    if not isinstance(operator, Operator):
-        raise InputError(
-            f"expected a gsnr operator, got {type(operator).__name__}; wrap it with gsnr.as_operator"
-        )
+    check_operator(operator)
     if graph is None:
         graph = "colour" if operator.channels == 3 and not operator.planar else "4nn"
     graph = as_graph(graph, operator.shape, operator.twin.border)
     count = mode_count(p, operator.size)
-    part = operator.with_channels(None) if operator.planar and graph.planar else operator
+    part = operator.on_one_channel() if graph.planar else operator
     copies = operator.size // part.size
     if (nullity := operator.nullity) is not None:
         check_count(count, nullity)

@@ -10,9 +10,9 @@ from gsnr.linalg.arrays import inner
 from gsnr.linalg.cg import Effort
 from gsnr.linalg.lanczos import spectral_measure
 from gsnr.linalg.transforms import COSINE
-from gsnr.measure import add_noise
 from gsnr.operators.base import Operator
 from gsnr.operators.kernels import power
+from gsnr.simulation import add_noise
 
 _SIDE = 384  # of the part of a blurred picture whose spectrum is read
 _LEAST_FREQUENCIES = 200

@@ -1,7 +1,6 @@
 """What every operator offers, and the iterative forms that serve one with no structure."""
 
 import copy
-import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,7 +18,6 @@ from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.cg import EXACT, Effort, cg
 from gsnr.linalg.lanczos import largest_eigenvalue
 from gsnr.linalg.least_squares import least_squares
-from gsnr.linalg.ties import scatter
 
 WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
 MAX_VALUES = 1_000_000_000  # channels x height x width of one picture: 333 megapixels in colour
@@ -34,20 +32,6 @@ def picture_shape(shape: Sequence[int]) -> tuple[int, ...]:
     if math.prod(map(int, sizes)) > MAX_VALUES:
         raise TooLargeError(f"a picture of shape {sizes} is past the limit of {MAX_VALUES:,} values; crop it")
     return tuple(map(int, sizes))
-
-
-def fingerprint(values: Tensor) -> str:
-    """A short name for a mask or an index, by which a saved model recognises its operator."""
-    digest = hashlib.sha256(values.contiguous().numpy().tobytes()).hexdigest()[:12]
-    return f"{'x'.join(map(str, values.shape))}-{digest}"
-
-
-def response_summary(apply: LinearMap, columns: int) -> list[float]:
-    """A few numbers of the response to a fixed vector, which recognise a matrix in any units or precision."""
-    response = apply(scatter(torch.arange(columns), 0) - 0.5)
-    response = (torch.view_as_real(response) if response.is_complex() else response).flatten()
-    probes = scatter(torch.arange(8 * len(response)), 1).reshape(8, -1) - 0.5
-    return (probes @ response / response.norm()).tolist()
 
 
 @dataclass(frozen=True)
@@ -221,6 +205,10 @@ class Operator(ABC):
         twin.shape = (*lead, *self.shape[-2:])
         return twin
 
+    def on_one_channel(self) -> "Operator":
+        """The operator on (H, W) if it treats all channels alike, and otherwise itself."""
+        return self.with_channels(None) if self.planar else self
+
     def at_noise(self, relative_noise: float) -> "Operator":
         """The operator whose effective null space suits this ratio of noise to signal."""
         return self
@@ -247,6 +235,13 @@ class Operator(ABC):
     def __repr__(self) -> str:
         details = (f"{key}={value}" for key, value in self.settings().items() if isinstance(value, str | int))
         return f"{type(self).__name__}({self.shape}, {', '.join(details)})"
+
+
+def check_operator(operator: object) -> None:
+    if not isinstance(operator, Operator):
+        raise InputError(
+            f"expected a gsnr operator, got {type(operator).__name__}; wrap it with gsnr.as_operator"
+        )
 
 
 def _double(x: Tensor) -> Tensor:

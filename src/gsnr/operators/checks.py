@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 
 ROUND_OFF = 1e-4  # the largest relative error that single precision explains
 _PROBES = 4  # of each kind; every pair of them is one dot product
@@ -60,6 +60,5 @@ class Mismatch:
 
 def dot_test(operator: Operator, tolerance: float = ROUND_OFF) -> float:
     """The relative error of ⟨Hx, y⟩ = ⟨x, Hᵀy⟩ on random pairs. One above `tolerance` raises InputError."""
-    if not isinstance(operator, Operator):
-        raise InputError(f"expected a gsnr operator, got {type(operator).__name__}; use gsnr.as_operator")
+    check_operator(operator)
     return Mismatch.of(operator).check(tolerance, "correct `backward`")

@@ -11,12 +11,11 @@ from torch import Tensor
 
 from gsnr.errors import InputError, import_extra
 from gsnr.linalg.arrays import apply_linear
-from gsnr.operators.base import Operator, picture_shape, response_summary
+from gsnr.operators.base import Operator, picture_shape
 from gsnr.operators.calls import Call
-from gsnr.operators.checks import ROUND_OFF, Mismatch, dot_test, linearity_error
+from gsnr.operators.checks import ROUND_OFF, Mismatch, linearity_error
+from gsnr.operators.fingerprints import response_summary
 from gsnr.operators.matrix import Matrix
-
-__all__ = ["Function", "as_operator", "dot_test"]
 
 _ABOVE_ROUND_OFF = 10  # iterating reaches this multiple of the error that one call makes
 _APPROXIMATE = 0.4  # an adjoint that is further off is a mistake, not another discretisation

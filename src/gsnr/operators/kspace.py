@@ -11,7 +11,8 @@ from gsnr.linalg.arrays import Constant
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.linalg.transforms import FOURIER, HARTLEY
-from gsnr.operators.base import Operator, fingerprint
+from gsnr.operators.base import Operator
+from gsnr.operators.fingerprints import fingerprint
 from gsnr.operators.mask import as_mask
 
 _PLANE = (-2, -1)

@@ -9,7 +9,8 @@ from gsnr.errors import InputError
 from gsnr.linalg.arrays import Constant, to_tensor
 from gsnr.linalg.borders import smooth_fill
 from gsnr.linalg.cg import EXACT, Effort
-from gsnr.operators.base import Operator, fingerprint
+from gsnr.operators.base import Operator
+from gsnr.operators.fingerprints import fingerprint
 
 
 def as_mask(values: Any, shapes: Sequence[tuple[int, ...]]) -> Tensor:

@@ -16,7 +16,8 @@ from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Constant, to_tensor
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.linalg.sparse import SparseMap
-from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape, response_summary
+from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape
+from gsnr.operators.fingerprints import response_summary
 
 PIXEL_ORDERS = ("row", "column")
 _SVD_OPERATIONS = 3e10  # about five seconds on two cores; a larger matrix is inverted by iterating

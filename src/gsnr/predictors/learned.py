@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gsnr.denoisers.wrappers import Equivariant, OnAnyPicture, Tiled
+from gsnr.denoisers.wrappers import on_any_picture
 from gsnr.modes.base import Weighting
 from gsnr.operators.base import Operator
 from gsnr.operators.bayer import Bayer
@@ -36,7 +36,7 @@ def corrected(
     network: nn.Module, mean: Tensor, noise: float, operator: Operator, symmetries: Sequence[int]
 ) -> Tensor:
     """The prediction, averaged over the rotations and flips that leave the operator as it is."""
-    predict = OnAnyPicture(Equivariant(Tiled(network.to(mean.device), network.period), symmetries))  # type: ignore[arg-type]
+    predict = on_any_picture(network.to(mean.device), symmetries)
     if isinstance(operator, Bayer):
         # Only a mosaic with odd sides keeps its layout when flipped. The row and column left out are margin.
         return functional.pad(predict(mean[..., :-1, :-1], noise), (0, 1, 0, 1), mode="replicate")

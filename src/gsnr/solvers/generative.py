@@ -10,7 +10,7 @@ from gsnr.solvers import schedules
 from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
 from gsnr.solvers.dip import DIP
 from gsnr.solvers.driver import Solver
-from gsnr.solvers.priors import load_prior
+from gsnr.solvers.pipelines import load_prior
 
 # steps, guidance and the last noise level
 _SAMPLERS = {"dps": (DPS, 50, 6.0, 0.02), "diffpir": (DiffPIR, 20, 1.0, 0.04), "mpgd": (MPGD, 50, 1.0, 0.04)}

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from gsnr.denoisers.recurrent import Recurrent
-from gsnr.denoisers.wrappers import Denoiser, Equivariant, OnAnyPicture, Tiled
+from gsnr.denoisers.wrappers import OnAnyPicture, on_any_picture
 from gsnr.problem import Problem
 from gsnr.solvers.pnp import ADMM
 
@@ -25,7 +25,7 @@ class Unrolled:
         return len(self.strengths)
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
-        denoiser: Denoiser = Equivariant(Tiled(self.network, self.network.period), self.symmetries)
+        denoiser = on_any_picture(self.network, self.symmetries)
         if getattr(self.network, "remembers", False):
-            denoiser = Recurrent(self.network, self.symmetries)
-        return ADMM(OnAnyPicture(denoiser), self.strengths, self.pull)(problem, x)
+            denoiser = OnAnyPicture(Recurrent(self.network, self.symmetries))
+        return ADMM(denoiser, self.strengths, self.pull)(problem, x)

@@ -17,7 +17,8 @@ from gsnr.modes.base import check_count
 from gsnr.modes.dense import seen_projector
 from gsnr.operators import kernels
 from gsnr.operators.base import Operator
-from gsnr.training.loop import Budget, Record, fit
+from gsnr.training.checkpoints import Record
+from gsnr.training.loop import Budget, fit
 
 KINDS = ("dense", "diagonal", "circulant", "block")
 MAX_SIZE = 4096  # values in a picture: every step diagonalises a matrix of about this side
@@ -123,9 +124,7 @@ class LearnedGraph(Laplacian):
     ) -> None:
         super().__init__(matrix, shape)
         self.name, self.matrix = f"learned {kind}", matrix.numpy()
-        self.bound = torch.linalg.eigvalsh(matrix)[
-            -1
-        ].item()  # Gershgorin's is far too wide for a full matrix
+        self.bound = torch.linalg.eigvalsh(matrix)[-1].item()  # Gershgorin's is far too wide here
         self.cuts: np.ndarray = cuts.numpy()
         self.coverage, self.ceiling = coverage.numpy(), ceiling.numpy()
 
@@ -150,7 +149,7 @@ def learn_graph(
     check_choice("kind of learned graph", kind, KINDS)
     if not isinstance(operator, Operator) or operator.complex_pictures:
         raise InputError("learning a graph needs a gsnr operator on real pictures")
-    part = operator.with_channels(None) if operator.planar else operator
+    part = operator.on_one_channel()
     if part.size > MAX_SIZE:
         raise TooLargeError(
             f"a learned graph is a full matrix, for up to {MAX_SIZE:,} values, not {part.size:,}; "

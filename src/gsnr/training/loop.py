@@ -1,21 +1,18 @@
 """The one training loop, for predictors, denoisers and baselines."""
 
-import json
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.training import team
+from gsnr.training.checkpoints import Checkpoint, Record, resume, save
 from gsnr.training.optimiser import Optimiser
 
 Loss = Callable[[torch.Generator], Tensor]  # draws a batch with the generator, and scores the network on it
@@ -36,63 +33,6 @@ class Budget:
             raise InputError("training needs a positive length; give minutes or epochs")
 
 
-@dataclass(frozen=True)
-class Record:
-    """How far training has come."""
-
-    steps: int = 0
-    seconds: float = 0.0
-    loss: float = 0.0  # a running mean
-    fraction: float = 0.0
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """Where a run keeps its state, and a text that tells it from other runs."""
-
-    path: Path
-    identity: str = ""
-
-
-def _save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, record: Record) -> None:
-    tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
-    tensors |= {f"optimiser.{name}": value for name, value in optimiser.state().items()}
-    tensors = {name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
-    metadata = {"record": json.dumps(asdict(record)), "identity": checkpoint.identity}
-    scratch = checkpoint.path.with_suffix(".tmp")
-    scratch.write_bytes(safetensors.torch.save(tensors, metadata))
-    scratch.replace(checkpoint.path)
-
-
-def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
-    if checkpoint is None or not checkpoint.path.exists():
-        return None
-    try:
-        with safe_open(checkpoint.path, "pt") as file:
-            metadata = file.metadata() or {}
-    except SafetensorError as error:
-        raise InputError(f"{checkpoint.path} is damaged; delete it to start afresh") from error
-    if metadata.get("identity") != checkpoint.identity:
-        raise InputError(f"{checkpoint.path} is from a run with other settings; delete it to start afresh")
-    return safetensors.torch.load_file(checkpoint.path), Record(**json.loads(metadata["record"]))
-
-
-def _resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimiser) -> Record:
-    """Give every process the leader's state: the checkpoint, or else its fresh weights."""
-    fresh = {f"network.{name}": value.cpu() for name, value in network.state_dict().items()}, Record()
-    state = (_saved_state(checkpoint) or fresh) if team.rank() == 0 else None
-    tensors, record = cast(tuple[dict[str, Tensor], Record], team.from_leader(state))
-
-    def section(prefix: str) -> dict[str, Tensor]:
-        return {
-            name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)
-        }
-
-    network.load_state_dict(section("network."))
-    optimiser.load_state(section("optimiser."))
-    return record
-
-
 def fit(
     network: nn.Module,
     loss: Loss,
@@ -109,7 +49,7 @@ def fit(
     by steps gives the same weights whether or not it was interrupted.
     """
     optimiser = Optimiser(network.train(), rate)
-    record = _resume(checkpoint, network, optimiser)
+    record = resume(checkpoint, network, optimiser)
     saved_at, started = record.seconds, time.perf_counter() - record.seconds
     while record.fraction < 1:
         step_seed = np.random.SeedSequence([seed, record.steps, team.rank()]).generate_state(1)[0]
@@ -128,7 +68,7 @@ def fit(
             and team.rank() == 0
             and (seconds - saved_at > _SAVE_EVERY_SECONDS or record.fraction >= 1)
         ):
-            _save(checkpoint, network, optimiser, record)
+            save(checkpoint, network, optimiser, record)
             saved_at = seconds
         if progress:
             progress(record)

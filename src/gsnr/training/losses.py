@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gsnr.denoisers.wrappers import OnAnyPicture
 from gsnr.linalg.cg import QUICK
-from gsnr.measure import add_noise
 from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
 from gsnr.predictors.learned import smoothed_noise
 from gsnr.problem import Problem
+from gsnr.simulation import add_noise
 from gsnr.solvers import schedules
 from gsnr.solvers.unrolled import Unrolled
 from gsnr.training.loop import Loss
@@ -46,10 +45,10 @@ class Batch:
             truth, operator, add_noise(operator.forward(truth), operator, noise, generator), noise, contrast
         )
 
-    def on_scene(self, **field: Any) -> tuple[Scene, Tensor, Tensor]:
+    def on_scene(self) -> tuple[Scene, Tensor, Tensor]:
         """The scene, its measurements and their Gaussian-field mean, as a restoration would begin."""
         scene = self.operator.scene()
-        y, graph = scene.extend(self.y), field_graph(scene.operator, **field)
+        y, graph = scene.extend(self.y), field_graph(scene.operator)
         return scene, y, FieldMean(scene.operator, graph, field_weight(graph, self.noise, self.contrast))(y)
 
 
@@ -62,14 +61,12 @@ def picture_error(estimate: Tensor, truth: Tensor) -> Tensor:
     return ((estimate - truth).abs().square().flatten(1).mean(1) + 1e-7).sqrt().mean().log()
 
 
-def predictor_loss(network: nn.Module, source: Source, field: dict[str, Any] | None = None) -> Loss:
+def predictor_loss(network: nn.Module, source: Source) -> Loss:
     """The network corrects the Gaussian-field mean."""
 
     def loss(generator: torch.Generator) -> Tensor:
         batch = source(generator)
-        scene, _, mean = replace(batch, noise=smoothed_noise(batch.operator, batch.noise)).on_scene(
-            **field or {}
-        )
+        scene, _, mean = replace(batch, noise=smoothed_noise(batch.operator, batch.noise)).on_scene()
         # Leave out the margin, but not so that a mosaic changes its phase.
         top, left = ((side.start or 0) % scene.operator.period for side in scene.frame)
         mean = scene.crop(mean.roll((top, left), (-2, -1)))
@@ -108,8 +105,7 @@ def solver_loss(network: nn.Module, source: Source, draw: Draw) -> Loss:
         schedule = schedules.learned(scene.operator, batch.noise, batch.contrast)
         problem = Problem(scene.operator, y, None, schedule.variance, QUICK)
         *_, x = Unrolled(network, schedule.strengths, schedule.pull)(problem, mean)
-        return picture_error(scene.crop(x if batch.noise else problem.fitted(x)), batch.truth) + 0.3 * alone(
-            generator
-        )
+        x = x if batch.noise else problem.fitted(x)
+        return picture_error(scene.crop(x), batch.truth) + 0.3 * alone(generator)
 
     return loss
