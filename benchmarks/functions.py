@@ -37,11 +37,15 @@ def operator_jobs(x: torch.Tensor):
     }
     for name, (ours, theirs) in pairs.items():
         problem, y = gsnr.Problem(ours, ours(x)), theirs.A(x)
-        yield f"{name}: HᵀH", lambda o=ours: o.adjoint(o(x)), lambda t=theirs: t.A_adjoint(t.A(x))
-        yield f"{name}: prox", lambda p=problem: p.prox(x, 2.0), lambda t=theirs, y=y: t.prox_l2(x, y, 2.0)
+        yield from _products(name, ours, x, theirs, x)
+        yield f"{name}: prox", partial(problem.prox, x, 2.0), partial(theirs.prox_l2, x, y, 2.0)
     parts, ours, theirs = x[:, :2], gsnr.KSpace(shape[1:], known), physics.MRI(mask, (2, *shape[1:]))
-    picture = torch.complex(*parts[0])
-    yield "k-space: HᵀH", lambda: ours.adjoint(ours(picture)), lambda: theirs.A_adjoint(theirs.A(parts))
+    yield from _products("k-space", ours, torch.complex(parts[:, 0], parts[:, 1]), theirs, parts)
+
+
+def _products(name: str, ours: gsnr.Operator, x: torch.Tensor, theirs, their_x: torch.Tensor):
+    yield f"{name}: H, Hᵀ", lambda: ours.adjoint(ours(x)), lambda: theirs.A_adjoint(theirs.A(their_x))
+    yield f"{name}: HᵀH", partial(ours.normal, x), partial(theirs.A_adjoint_A, their_x)
 
 
 def picture_jobs(x: torch.Tensor):

@@ -4,7 +4,6 @@ python benchmarks/quality.py DATA [peer] [parts] [weights] [others] [interpolati
 """
 
 import argparse
-import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -35,7 +34,7 @@ class FastPhysics(deepinv.physics.LinearPhysics):
         self.operator = operator
 
     def prox_l2(self, z, y, gamma, **_):
-        return z + self.operator.inverse(y - self.operator.forward(z), 1 / float(gamma), QUICK)
+        return self.operator.nearest(z, y, 1 / float(gamma), QUICK)
 
 
 def ffdnet_seconds(name: str, case: Case) -> float:
@@ -148,9 +147,7 @@ def deepinv_tv(case: Case, weight: float, steps: int, inner: dict) -> list[tuple
     trace, spent = [], []
     for one, first, truth in zip(y.split(1), start.split(1), truths, strict=True):
         prior, scores, seconds = deepinv.optim.TVPrior(), [], []
-        prior.TVModel = deepinv.models.TVDenoiser(
-            tau=0.5, n_it_max=8
-        )  # its own tau converges far more slowly
+        prior.TVModel = deepinv.models.TVDenoiser(**inner)
         prox, clock = prior.prox, [time.perf_counter()]
 
         def watched(
@@ -173,21 +170,33 @@ def deepinv_tv(case: Case, weight: float, steps: int, inner: dict) -> list[tuple
     return list(zip(np.mean(trace, 0), np.mean(spent, 0), strict=True))
 
 
+def fewest_steps(case: Case, goal: float) -> str:
+    """Our quickest run that scores `goal`."""
+    for steps in range(1, 13):
+        estimates, seconds = timed(partial(case.restored, steps=steps, **TRAINING_FREE))
+        if case.psnr(estimates) >= goal:
+            return f"{steps} steps of ours reach that in {seconds / len(case.truths):.3f} s"
+    return "ours does not reach that"
+
+
 def tv(data: Path) -> None:
     """The peer gets its best weight and step count, and is timed until it is within 0.05 dB of that."""
     candidates = {"blur": (4e-4, 8e-4, 1.6e-3), "inpaint": (2e-3, 6e-3, 1.5e-2)}
     inner_solvers = {"its own tau": {"n_it_max": 10}, "a tuned tau": {"tau": 0.5, "n_it_max": 8}}
-    for name, (label, inner) in itertools.product(candidates, inner_solvers.items()):
+    for name, weights in candidates.items():
         case = load(data, name)
+        case.restored(steps=1, **TRAINING_FREE)  # the peer's first weight warms it up too
         estimates, seconds = timed(partial(case.restored, **TRAINING_FREE))
-        trace = max((deepinv_tv(case, weight, 80, inner) for weight in candidates[name]), key=max)
-        best, ours = max(trace)[0], seconds / len(case.truths)
-        theirs = next(spent for score, spent in trace if score > best - 0.05)
-        print(
-            f"{name}: ours {case.psnr(estimates):.2f} dB in {ours:.2f} s; "
-            f"deepinv with {label} {best:.2f} dB in {theirs:.2f} s; ratio {theirs / ours:.1f}",
-            flush=True,
-        )
+        print(f"{name}: ours {case.psnr(estimates):.2f} dB in {seconds / len(case.truths):.3f} s")
+        for label, inner in inner_solvers.items():
+            trace = max((deepinv_tv(case, weight, 80, inner) for weight in weights), key=max)
+            best = max(trace)[0]
+            theirs = next(spent for score, spent in trace if score > best - 0.05)
+            print(
+                f"  deepinv with {label}: {best:.2f} dB in {theirs:.3f} s;",
+                fewest_steps(case, best),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

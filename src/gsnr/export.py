@@ -82,7 +82,7 @@ def _physics(stacked: Stacked, problem: Problem) -> Any:
             """argmin ½ γ ‖A x − y‖² + ½‖x − z‖²."""
             v, step = picture(z), float(gamma)
             if not stacked.is_exact:  # the filter's R squares only roughly to its Hessian
-                return _as_channels(v + stacked.inverse(y - stacked.forward(v), 1 / step, _EFFORT))
+                return _as_channels(stacked.nearest(v, y, 1 / step, _EFFORT))
             if (shift := y - stacked.expected.to(y)).any():
                 v = v + step * stacked.backward(shift)
             return _as_channels(problem.prox(v, step)).to(z.dtype)

@@ -52,7 +52,7 @@ class Problem:
         return fit if self.term is None else fit + self.term.grad(x)
 
     def hessian(self, x: Tensor) -> Tensor:
-        fit = self.operator.backward(self.operator.forward(x))
+        fit = self.operator.normal(x)
         return fit if self.term is None else fit + self.term.hessian(x)
 
     @property
@@ -71,9 +71,8 @@ class Problem:
 
     def prox(self, v: Tensor, step: float) -> Tensor:
         """argmin f(x) + ‖x − v‖² / (2 step)."""
-        operator = self.operator
         x = v if self.term is None else self.term.prox(v, step, self.effort)
-        x = x + operator.inverse(self.y - operator.forward(x), 1 / step, self.effort)
+        x = self.operator.nearest(x, self.y, 1 / step, self.effort)
         if self._separable or self._overlap(step) < 3 * self.effort.tolerance:
             return x
         # The two parts overlap, so one after the other is only a good start.
@@ -84,7 +83,7 @@ class Problem:
         """x moved to agree with y, so that what was measured without noise comes back as it was."""
         operator = self.operator
         damping = 1e-3 * operator.norm**2 if operator.amplifies else 0.0
-        return x + operator.inverse(self.y - operator.forward(x), damping, self.effort)
+        return operator.nearest(x, self.y, damping, self.effort)
 
     def _overlap(self, step: float) -> float:
         """The relative error of taking the term's prox and the data's in turn."""

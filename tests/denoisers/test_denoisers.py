@@ -47,7 +47,11 @@ def test_colour_tv_minimises_its_stated_objective():
 def test_wavelet_is_soft_thresholding_of_four_db8_levels(side):
     x = noisy(photo(side=side, grey=True).astype(float), 0.1)
     coarse, *details = pywt.wavedec2(x.numpy(), "db8", "symmetric", 4)
-    shrunk = [tuple(pywt.threshold(band, 0.1, "soft") for band in level) for level in details]
+    thresholds = 0.13 * 0.55 ** np.arange(4)[::-1]
+    shrunk = [
+        tuple(pywt.threshold(band, threshold, "soft") for band in level)
+        for level, threshold in zip(details, thresholds, strict=True)
+    ]
     expected = pywt.waverec2([coarse, *shrunk], "db8", "symmetric")[: side[0], : side[1]]
     np.testing.assert_allclose(gsnr.Wavelet()(x[None, None], 0.1)[0, 0], expected, atol=1e-10)
 

@@ -50,6 +50,15 @@ def test_damped_inverse(case):
     assert_close(case.operator.inverse(torch.from_numpy(y), 0.03).numpy(), expected.T, case.accuracy)
 
 
+def test_normal_product_and_nearest_picture(case):
+    x, (y, rows), matrix = case.pictures(2), measurements(case), case.over_its_field(case.matrix)
+    columns, gram = x.reshape(2, -1).T, matrix.conj().T @ matrix
+    assert_close(case.operator.normal(torch.from_numpy(x)).numpy(), (gram @ columns).T, case.accuracy)
+    expected = np.linalg.solve(gram + 0.3 * np.eye(len(gram)), matrix.conj().T @ rows + 0.3 * columns)
+    nearest = case.operator.nearest(torch.from_numpy(x), torch.from_numpy(y), 0.3)
+    assert_close(nearest.numpy(), expected.T, case.accuracy)
+
+
 def test_it_describes_itself_truly(case):
     operator = case.operator
     assert operator.norm == pytest.approx(np.linalg.norm(case.over_its_field(case.matrix), 2), rel=1e-4)

@@ -42,7 +42,7 @@ class Given:
         rough = operator.sketch(self.y)
         if rough is None:
             return operator.inverse(self.y, damping, QUICK)
-        return rough + operator.inverse(self.y - operator.forward(rough), damping, QUICK)
+        return operator.nearest(rough, self.y, damping, QUICK)
 
     def through(self, network: nn.Module, x: Tensor) -> Tensor:
         return on_any_picture(network)(x, self.noise / self.operator.norm)

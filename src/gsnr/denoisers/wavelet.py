@@ -35,12 +35,16 @@ def _merge(bands: Tensor, filters: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Wavelet:
-    """Soft thresholding of an orthogonal wavelet at `weight` σ, and at `colour` times that for colour."""
+    """Soft thresholding of an orthogonal wavelet at `weight` σ, and at `colour` times that for colour.
 
-    weight: float = 1.0
+    Each coarser level, which holds more of a picture and no more noise, gets `decay` times the threshold.
+    """
+
+    weight: float = 1.3
     colour: float = 2.5
     wavelet: str = "db8"
     levels: int = 4
+    decay: float = 0.55
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         import pywt
@@ -57,7 +61,7 @@ class Wavelet:
             return x
         channels, height, width = x.shape[1:]
         coarse, details = _split(_split(x, filters.mT), filters).split([channels, 3 * channels], 1)
-        coarse = self._shrunk(coarse, filters, thresholds, levels - 1)
+        coarse = self._shrunk(coarse, filters, self.decay * thresholds, levels - 1)
         bands = torch.cat([coarse, details - details.clamp(-thresholds, thresholds)], 1)
         bands = bands.contiguous(memory_format=torch.channels_last)
         return _merge(_merge(bands, filters)[..., :width], filters.mT)[..., :height, :]

@@ -44,7 +44,7 @@ def measured_range(operator: Operator) -> Conditioning:
         return Conditioning(Figure(powers.min().item(), True), Figure(powers.max().item(), True))
     start, top = operator.random_pictures(1, torch.Generator().manual_seed(0)), operator.norm**2
     nodes, _ = spectral_measure(
-        lambda x: operator.backward(operator.forward(x)) + top * operator.null_part(x), start, _LANCZOS_STEPS
+        lambda x: operator.normal(x) + top * operator.null_part(x), start, _LANCZOS_STEPS
     )
     # Lanczos stops early only when it has found every distinct eigenvalue. A closed form knows its norm.
     complete = nodes.shape[1] < _LANCZOS_STEPS

@@ -48,6 +48,12 @@ def inner(a: Tensor, b: Tensor) -> Tensor:
     return (a.conj() * b).real.sum(tuple(range(1, a.ndim)), keepdim=True)
 
 
+def blend(x: Tensor, y: Tensor, share: Tensor) -> Tensor:
+    """x + share (y − x) in one pass, whatever their precisions."""
+    common = torch.result_type(x, y)
+    return torch.lerp(x.to(common), y.to(common), share.to(common))
+
+
 def mix_channels(matrix: Tensor, x: Tensor, axis: int = 1) -> Tensor:
     """Multiply the channel axis of `x` by a small matrix."""
     return (matrix.to(x) @ x.flatten(axis + 1)).reshape(x.shape)

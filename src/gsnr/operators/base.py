@@ -77,13 +77,19 @@ class Operator(ABC):
     def backward(self, y: Tensor) -> Tensor:
         """Hᵀ y."""
 
+    def normal(self, x: Tensor) -> Tensor:
+        """HᵀH x."""
+        return self.backward(self.forward(x))
+
+    def nearest(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        """The z that minimises ‖H z − y‖² + damping ‖z − x‖², and of several the one nearest to x."""
+        return x + self.inverse(y - self.forward(x), damping, effort)
+
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         """(HᵀH + damping I)⁺ Hᵀ y."""
         effort = self._reachable(effort)
         if not effort.strict:
-            return cg(
-                lambda x: self.backward(self.forward(x)).add(x, alpha=damping), self.backward(y), effort
-            )
+            return cg(lambda x: self.normal(x).add(x, alpha=damping), self.backward(y), effort)
 
         def solve(apply: LinearMap, adjoint: LinearMap, b: Tensor) -> Tensor:
             fit = least_squares(apply, adjoint, self.norm, _double(b), damping, effort, "the pseudo-inverse")
@@ -161,7 +167,7 @@ class Operator(ABC):
     def norm(self) -> float:
         """‖H‖, the largest singular value."""
         start = self.random_pictures(1, torch.Generator().manual_seed(0))
-        return math.sqrt(max(largest_eigenvalue(lambda x: self.backward(self.forward(x)), start), 0))
+        return math.sqrt(max(largest_eigenvalue(self.normal, start), 0))
 
     @property
     def gain(self) -> float:

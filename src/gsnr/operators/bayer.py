@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsnr.errors import InputError, check_choice
-from gsnr.linalg.arrays import Constant
+from gsnr.linalg.arrays import Constant, blend
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
 from gsnr.linalg.borders import mirrored_index
 from gsnr.linalg.cg import EXACT, Effort
@@ -54,11 +54,26 @@ class Bayer(Operator):
         tiled = self._cell.bool().reshape(3, 2, 2).repeat(1, (height + 1) // 2, (width + 1) // 2)
         return Constant(tiled[:, :height, :width])
 
+    @cached_property
+    def _weights(self) -> Constant:
+        """Multiplying by booleans would convert them at every call."""
+        return Constant(self.known.value.float())
+
     def forward(self, x: Tensor) -> Tensor:
-        return (x * self.known.like(x)).sum(-3)
+        y = x.new_empty(*x.shape[:-3], *self.measured_shape)
+        for site, colour in enumerate(self.pattern):
+            rows, columns = slice(site // 2, None, 2), slice(site % 2, None, 2)
+            y[..., rows, columns] = x[..., "RGB".index(colour), rows, columns]
+        return y
 
     def backward(self, y: Tensor) -> Tensor:
-        return y.unsqueeze(-3) * self.known.like(y)
+        return self.normal(y.unsqueeze(-3))
+
+    def normal(self, x: Tensor) -> Tensor:
+        return x * self._weights.like(x)
+
+    def nearest(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        return blend(x, y.unsqueeze(-3), self._weights.like(x) / (1 + damping))
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         return self.backward(y / (1 + damping))

@@ -52,6 +52,11 @@ class Convolution(Operator):
     def backward(self, y: Tensor) -> Tensor:
         return self._response.backward(y)
 
+    def normal(self, x: Tensor) -> Tensor:
+        if self.edge == "periodic" and self.scale == 1:
+            return circular_filter(x, self._row_power.like(x))
+        return super().normal(x)
+
     @property
     def _row_power(self) -> Constant:
         return self._response.row_power

@@ -10,7 +10,7 @@ from torch.fft import fftshift, ifftshift
 from gsnr.linalg.arrays import Constant
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
 from gsnr.linalg.cg import EXACT, Effort
-from gsnr.linalg.transforms import FOURIER, HARTLEY
+from gsnr.linalg.transforms import FOURIER, HARTLEY, circular_filter
 from gsnr.operators.base import Operator
 from gsnr.operators.fingerprints import fingerprint
 from gsnr.operators.mask import as_mask
@@ -44,6 +44,12 @@ class KSpace(Operator):
 
     def backward(self, y: Tensor) -> Tensor:
         return self._weighted_back(y, self._weights.like(y))
+
+    def normal(self, x: Tensor) -> Tensor:
+        """A filter commutes with the shifts that centre the picture, so they cancel."""
+        return circular_filter(
+            x.to(x.dtype.to_complex()) if self.complex_pictures else x, self._power.like(x)
+        )
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         weights = self._weights.like(y)

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from gsnr.errors import InputError
-from gsnr.linalg.arrays import Constant, to_tensor
+from gsnr.linalg.arrays import Constant, blend, to_tensor
 from gsnr.linalg.borders import smooth_fill
 from gsnr.linalg.cg import EXACT, Effort
 from gsnr.operators.base import Operator
@@ -40,7 +40,10 @@ class Mask(Operator):
     def forward(self, x: Tensor) -> Tensor:
         return x * self._weights.like(x)
 
-    backward = forward  # type: ignore[assignment]
+    backward = normal = forward  # type: ignore[assignment]
+
+    def nearest(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        return blend(x, y, self._weights.like(x) / (1 + damping))
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         return self.forward(y) / (1 + damping)

@@ -75,7 +75,7 @@ class FieldMean:
         weights = self._weights.clamp_min(least).to(y.device, y.real.dtype)
 
         def normal(x: Tensor) -> Tensor:
-            return operator.backward(operator.forward(x)).addcmul(weights, self._graph(x))
+            return operator.normal(x).addcmul(weights, self._graph(x))
 
         start = operator.sketch(y)
         if start is None:
