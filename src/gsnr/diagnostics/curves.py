@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gsnr.diagnostics import coverage as cover
-from gsnr.diagnostics.predictability import explained_share, field_predictability
+from gsnr.diagnostics.predictability import explained_share, field_predictability, r_squared
 from gsnr.diagnostics.spectrum import Spectrum
 from gsnr.linalg import chebyshev
 from gsnr.modes.base import restricted_laplacian
@@ -29,12 +29,8 @@ def graph_curves(
     variances = {"conditional": cover.conditional_variances(spectrum), "marginal": field.variances}
     predictor = None
     if truth is not None and predictions is not None:
-        centred = variances["empirical"] = cover.empirical_variances(spectrum, truth)
-        errors, plain = (spectrum.energies(x) / len(x) for x in (truth - predictions, truth))
-        totals = {"r2": plain, "r2_centred": centred}
-        predictor = {
-            name: explained_share(spectrum, total - errors, total, p) for name, total in totals.items()
-        }
+        variances["empirical"] = cover.empirical_variances(spectrum, truth)
+        predictor = dict(zip(("r2", "r2_centred"), r_squared(spectrum, truth, predictions, p), strict=True))
 
     def between_points(explained: np.ndarray) -> np.ndarray:
         sums = [np.diff(spectrum.running_sum(part, p), prepend=0) for part in (explained, field.variances)]

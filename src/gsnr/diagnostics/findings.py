@@ -67,7 +67,8 @@ def verdict(summary: dict[str, Any], runs: dict[str, Any]) -> list[str]:
     else:
         lines.append(f"{where}, {source} recovers {percent(predictable)} of that unseen variance.")
 
-    why = "it guesses your pictures best" if summary["predictor"] else "only pictures could show a better one"
+    why = "no other guesses your pictures clearly better"
+    why = why if summary["predictor"] else "only pictures could show a better one"
     lines.append(
         f"Use the {summary['graph']} graph: {why}. For a hard cut, p = {summary['p']:,} modes cover "
         f"{percent(summary['coverage'])} of the unseen variance; by default a restoration needs no cut."
