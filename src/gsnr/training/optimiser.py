@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from gsnr.training.muon import Muon
+
 _MUON_MIN_SIDE = 8  # a thinner matrix has too few directions to gain from orthogonalising
 
 
@@ -29,8 +31,7 @@ class Optimiser:
         others = [weight for weight in self.weights if weight not in self._matrices]
         self._parts: list[torch.optim.Optimizer] = []
         if self._matrices:
-            matrices = list(self._matrices.values())
-            self._parts.append(torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"))
+            self._parts.append(Muon(list(self._matrices.values())))
         if others:
             self._parts.append(torch.optim.Adam(others))
 
