@@ -115,7 +115,7 @@ def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float, f
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
         sampled = [(downsampled(None, None, 0.7, 0.08), 0.4, 1), (mosaic(0.9, 0.08), 0.3, 1)]
-        return [(blurred, 1.5, 3), (masked, 0.3, 1), (sensed, 0.3, 1), (scanned, 2, 5), *sampled]
+        return [(blurred, 1.5, 3), (masked, 0.3, 1), (sensed, 0.3, 1), (scanned, 3, 10), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
         return [(mosaic(0.15, most), 1, 2)]

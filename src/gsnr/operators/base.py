@@ -235,7 +235,7 @@ class Operator(ABC):
         return None
 
     def power(self) -> Tensor | None:
-        """HᵀH as a filter (H, W) in the Fourier domain, if it is nearly one; used to precondition."""
+        """HᵀH as a filter (H, W) in the Fourier domain, if it is nearly one."""
         return None
 
     def __repr__(self) -> str:

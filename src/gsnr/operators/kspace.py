@@ -60,5 +60,8 @@ class KSpace(Operator):
         transform = FOURIER if self.complex_pictures else HARTLEY
         return Blocks.diagonal(transform, self._power.value.sqrt(), RANK_TOLERANCE)
 
+    def power(self) -> Tensor:
+        return self._power.value
+
     def settings(self) -> dict[str, Any]:
         return {"kind": "kspace", "mask": fingerprint(self.observed.value), "real": not self.complex_pictures}
