@@ -146,7 +146,9 @@ class Operator(ABC):
         """The same for measurements. Whatever stands where nothing was measured, NaN too, becomes zero."""
         measurements, batch = batched(y, self.measured_shape, "measurements")
         if self.observed is not None:
-            measurements = torch.where(self.observed.like(measurements), measurements, 0)
+            # Choosing is ten times slower than multiplying, which only NaN and infinity would survive.
+            observed, finite = self.observed.like(measurements), measurements.detach().sum().isfinite()
+            measurements = measurements * observed if finite else torch.where(observed, measurements, 0)
         return _as_field(measurements, self.complex_measurements, "measurements"), batch
 
     def random_pictures(self, count: int, generator: torch.Generator, double: bool = True) -> Tensor:
