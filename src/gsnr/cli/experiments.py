@@ -59,7 +59,7 @@ def experiments(
         Some of table1, table2, table4, table6, table7, coverage, modes, convergence, dip, diffusion, sar,
         inexact and slides.
     full
-        The papers' sizes, networks and training, which need a GPU for days, in place of minutes on two cores.
+        The papers' sizes, networks and training, which need a GPU for days, in place of an hour on two cores.
     scenes
         Varied photographs, for the paper's Places365. PICTURES stands in for any set that is left out.
     other
