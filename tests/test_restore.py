@@ -109,7 +109,8 @@ def test_the_term_that_is_asked_for_is_the_one_reported(options, words):
 def test_the_term_holds_a_weak_denoiser_to_the_prediction():
     x, y, operator = measured("x4 box")
     with_term, without = (
-        gsnr.restore(y, operator, denoiser="wavelet", term=term).image for term in (True, False)
+        gsnr.restore(y, operator, denoiser=gsnr.Wavelet(1.0, decay=1.0), term=term).image
+        for term in (True, False)
     )
     assert decibels(with_term, x) > decibels(without, x) + 0.5
 

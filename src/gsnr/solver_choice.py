@@ -67,8 +67,9 @@ def choose_solver(
     if name in GENERATIVE_SOLVERS:
         from gsnr.solvers.generative import generative_solver
 
+        follows = bool(errors and errors["trust"]) and settings.penalty == "conditional"
         solver, variance = generative_solver(
-            name, *given, settings.steps, settings.diffusion_model, settings.seed
+            name, *given, settings.steps, settings.diffusion_model, settings.seed, follows
         )
         return Choice(solver, variance, {"solver": f"{name}, {len(solver)} steps"}, smooths=True)
 

@@ -114,6 +114,16 @@ def test_dip_fills_holes():
     assert decibels(result.image, truth) > decibels(np.where(known, truth, truth.mean()), truth) + 6
 
 
+def test_the_default_term_draws_dip_to_a_trained_prediction():
+    truth, operator = photo(side=32), gsnr.Downsample((3, 32, 32), 4, "box")
+    prediction = gsnr.restore(operator(truth), operator, solver="none").image
+    plain, drawn = (
+        gsnr.restore(operator(truth), operator, solver="dip", steps=150, term=term).image
+        for term in (False, True)
+    )
+    assert decibels(drawn, prediction) > decibels(plain, prediction) + 3
+
+
 def test_only_dip_takes_complex_pictures():
     truth = photo(side=16, grey=True) * np.exp(0.5j)
     operator = gsnr.KSpace(truth.shape, np.random.default_rng(0).random(truth.shape) < 0.7)

@@ -15,6 +15,8 @@ from gsnr.solvers.pipelines import load_prior
 # steps, guidance and the last noise level
 _SAMPLERS = {"dps": (DPS, 50, 6.0, 0.02), "diffpir": (DiffPIR, 20, 1.0, 0.04), "mpgd": (MPGD, 50, 1.0, 0.04)}
 _DIP_STEPS = 600
+# The least misfit that the term is weighed against, over the contrast. These two never fit y closely.
+_DPS_SLACK, _DIP_SLACK = 0.12, 1.2
 _KEPT_BYTES = 400  # for each pixel and channel of a network's widest layer, until its gradient is taken
 
 
@@ -26,10 +28,13 @@ def generative_solver(
     steps: int | None,
     diffusion_model: Any,
     seed: int,
+    follows_predictor: bool,
 ) -> tuple[Solver, float]:
-    """The solver, and the Problem's variance."""
+    """The solver, and the Problem's variance. `follows_predictor`: the term only pulls to a trained one."""
     # A gradient step cannot weigh a nearly exact data fit against the term, so it gets a looser fit.
     variance = schedules.learned(operator, noise, contrast, "admm" if name == "diffpir" else "pgd").variance
+    slack = {"dps": _DPS_SLACK, "dip": _DIP_SLACK * follows_predictor}.get(name, 0)
+    variance = max(variance, (slack * contrast * operator.norm) ** 2)
     if name == "dip":
         return DIP(steps or _DIP_STEPS, seed), variance
     prior = load_prior(diffusion_model)
