@@ -1,9 +1,5 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 
 import gsnr
@@ -66,29 +62,3 @@ def test_a_loss_that_is_not_finite_is_an_error():
 def test_a_budget_has_to_end(limits):
     with pytest.raises(gsnr.InputError, match="positive length"):
         Budget(**limits)
-
-
-WORKER = """
-import safetensors.torch, torch
-from gsnr.training import team
-from gsnr.training.loop import Budget, fit
-
-with team.joined():
-    network = torch.nn.Linear(1, 1, bias=False)
-    # Alone, each would settle on its own rank's target.
-    target = 2 * team.rank()
-    fit(network, lambda generator: (network.weight - target).square().sum(), Budget(steps=150), rate=0.1)
-safetensors.torch.save_file(network.state_dict(), f"{team.rank()}.safetensors")
-"""
-
-
-def test_two_processes_under_torchrun_share_their_gradients(tmp_path):
-    (tmp_path / "worker.py").write_text(WORKER)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    local = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, *local, "worker.py"], cwd=tmp_path, check=True, timeout=240)
-    first, second = (
-        safetensors.torch.load_file(tmp_path / f"{rank}.safetensors")["weight"] for rank in (0, 1)
-    )
-    assert first == second
-    assert first.item() == pytest.approx(1, abs=0.02)

@@ -1,11 +1,25 @@
 """Data-parallel training under torchrun. Alone, every function here is a no-op."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+
+# Its functions take the group as a default argument. If an optimiser imports it after joining, they keep
+# the group's threads alive to the end, and those can abort the process as it exits.
+import torch.distributed.nn
 from torch import Tensor, distributed
+
+_joins = itertools.count()
+
+
+@cache
+def _meeting_place() -> tuple[distributed.Store, int, int]:
+    """The store that the processes share, with this one's rank and their number."""
+    return next(distributed.rendezvous("env://"))
 
 
 @contextmanager
@@ -16,7 +30,10 @@ def joined() -> Iterator[None]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group()
+    store, own_rank, processes = _meeting_place()
+    # Under the same keys, a second training would dial the first one's closed ports.
+    store = distributed.PrefixStore(f"gsnr/{next(_joins)}", store)
+    distributed.init_process_group(store=store, rank=own_rank, world_size=processes)
     try:
         yield
     finally:
