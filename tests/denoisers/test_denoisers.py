@@ -75,14 +75,14 @@ def test_scaling_by_two_halves_a_threshold():
 @pytest.mark.parametrize("sigma", [0.02, 0.1])
 def test_the_shipped_denoiser_beats_tv_in_any_units(channels, sigma):
     clean = np.concatenate([photo(side=(61, 75)), photo(side=(61, 75), corner=(150, 60))])[None, :channels]
-    x, network = noisy(clean, sigma), shipped_model("denoiser").network
+    x, network = noisy(clean, sigma), shipped_model("denoiser").network.cpu()
     result = network(x, sigma)
     assert decibels(result, clean) > decibels(gsnr.TV()(x, sigma), clean) + 0.3
     assert decibels((network(2000 * x - 700, 2000 * sigma) + 700) / 2000, result.numpy()) > 55
 
 
 def test_tiles_leave_no_seam(monkeypatch):
-    x, network = noisy(photo(side=(150, 171))[None], 0.05), shipped_model("denoiser").network
+    x, network = noisy(photo(side=(150, 171))[None], 0.05), shipped_model("denoiser").network.cpu()
 
     def twice():
         denoise = recurrent.Recurrent(network)

@@ -88,3 +88,11 @@ def test_the_degree_of_eight_neighbours(options, degree):
 def test_refusals(graph, cause, backend):
     with pytest.raises(gsnr.InputError, match=cause):
         gsnr.null_modes(gsnr.Downsample((4, 4), 2), graph, 2, backend)
+
+
+def test_a_laplacian_in_single_precision_keeps_its_flat_mode():
+    """Round-off leaves that mode's eigenvalue just under zero."""
+    laplacian = oracle.grid((4, 4)).astype(np.float32)
+    np.fill_diagonal(laplacian, np.nextafter(laplacian.diagonal(), np.float32(0)))
+    differences = gsnr.Matrix(np.eye(16)[:8] - np.eye(16)[8:], (4, 4))
+    assert gsnr.null_modes(differences, laplacian, 2).eigenvalues[0] == pytest.approx(0, abs=1e-6)

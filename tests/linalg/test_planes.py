@@ -22,6 +22,9 @@ def test_both_forms_of_the_dct_are_scipys(shape, there, back):
     assert_close(back(there(x)), x, 1e-13)
     assert there(x.float()).dtype == torch.float32
     assert_close(torch.autograd.grad(there(x.requires_grad_()), x, x)[0], back(x).detach(), 1e-13)
+    z = torch.complex(x, x.flip(-1).square()).detach()
+    assert_close(there(z), scipy.fft.dctn(z.numpy(), axes=(-2, -1), norm="ortho"), 1e-13)
+    assert_close(back(there(z)), z, 1e-13)
 
 
 @pytest.mark.parametrize("sides", [(1, 1), (2, 2), (5, 8), (6, 7)])

@@ -128,3 +128,15 @@ def test_tomography_is_restored_better_than_by_filtered_back_projection():
     )
     y = gsnr.simulate(x, operator, 0.1)
     assert gsnr.psnr(gsnr.restore(y, operator).image, x) > gsnr.psnr(physics.fbp(y), x) + 5
+
+
+def test_a_function_is_measured_with_tf32_off_and_the_setting_comes_back():
+    """With it on, a convolution on a GPU would fail the test of linearity."""
+    seen = []
+
+    def halved(picture):
+        seen.append(torch.backends.cudnn.conv.fp32_precision)
+        return picture[::2]
+
+    gsnr.Function(halved, (4, 4))(np.ones((4, 4)))
+    assert (seen[-1], torch.backends.cudnn.conv.fp32_precision) == ("ieee", "tf32")

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsnr.denoisers.opponent import from_opponent, to_opponent
+from gsnr.devices import exact_convolutions
 from gsnr.linalg.borders import mirrored_index
 
 
@@ -46,6 +47,7 @@ class Wavelet:
     levels: int = 4
     decay: float = 0.55
 
+    @exact_convolutions()
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         import pywt
 

@@ -20,12 +20,16 @@ def _cosine_twiddle(x: Tensor) -> Tensor:
 
 def dct_by_fft(x: Tensor) -> Tensor:
     """The orthonormal 2-D DCT-II for devices that SciPy cannot reach."""
+    if x.is_complex():
+        return torch.complex(dct_by_fft(x.real), dct_by_fft(x.imag))
     for _ in range(2):
         x = (torch.fft.rfft(x, 2 * x.shape[-1])[..., :-1] * _cosine_twiddle(x)).real.mT
     return x
 
 
 def idct_by_fft(x: Tensor) -> Tensor:
+    if x.is_complex():
+        return torch.complex(idct_by_fft(x.real), idct_by_fft(x.imag))
     for _ in range(2):
         x = torch.fft.fft(x * _cosine_twiddle(x), 2 * x.shape[-1])[..., : x.shape[-1]].real.mT
     return x

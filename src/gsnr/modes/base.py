@@ -134,7 +134,7 @@ class ExplicitModes(NullModes):
         values = basis.values[:, None].expand(-1, copies).flatten()
         self.nullity = None if basis.nullity is None else basis.nullity * copies
         check_count(count, len(values))
-        if values[0] < -1e-8 * graph.bound:
+        if values[0] < -1e-6 * graph.bound:  # a Laplacian in float32 is off by less
             raise indefinite(graph)
         self.count = len(values) if count is None else count
         self._values = values[: self.count].clamp_min(0)

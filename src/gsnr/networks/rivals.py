@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gsnr.devices import exact_convolutions
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.unet import UNet
 
@@ -47,10 +48,12 @@ class LearnedSubspace(nn.Module):
         self.network, self.tile = BACKBONES[backbone](**settings), tile
         self.rows = nn.Parameter(torch.randn(rows, planes, tile, tile) / (_ROW_GAIN * planes**0.5 * tile))
 
+    @exact_convolutions()
     def analyze(self, x: Tensor) -> Tensor:
         padded = functional.pad(x, (0, -x.shape[-1] % self.tile, 0, -x.shape[-2] % self.tile))
-        return functional.conv2d(padded, _ROW_GAIN * self.rows.to(x.dtype), stride=self.tile)
+        return functional.conv2d(padded, _ROW_GAIN * self.rows.to(x), stride=self.tile)
 
+    @exact_convolutions()
     def synthesize(self, a: Tensor, size: tuple[int, ...]) -> Tensor:
-        x = functional.conv_transpose2d(a, _ROW_GAIN * self.rows.to(a.dtype), stride=self.tile)
+        x = functional.conv_transpose2d(a, _ROW_GAIN * self.rows.to(a), stride=self.tile)
         return x[..., : size[0], : size[1]]

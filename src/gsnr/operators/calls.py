@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gsnr.devices import exact_convolutions
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import to_tensor
 
@@ -28,7 +29,7 @@ class Call:
 
     def __call__(self, x: Tensor) -> Tensor:
         argument = self.argument(x)
-        with torch.no_grad():
+        with torch.no_grad(), exact_convolutions():
             result = self.function(argument if self.device else argument.numpy(force=True))
         if not isinstance(result, Tensor if self.device else np.ndarray | np.number):
             raise TypeError(f"it returned {type(result).__name__}")
