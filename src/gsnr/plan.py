@@ -14,12 +14,13 @@ from gsnr.model import Model
 from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
 from gsnr.predictors.learned import corrected, smoothed_noise
+from gsnr.predictors.prediction import Prediction
 from gsnr.problem import Problem
 from gsnr.settings import DENOISERS, GENERATIVE_SOLVERS, Settings
 from gsnr.shipped import shipped_model, shipped_predictor
 from gsnr.solver_choice import choose_solver
 from gsnr.solvers.driver import Solver
-from gsnr.terms import Prediction, Terms
+from gsnr.terms import Terms
 
 T = TypeVar("T")
 
@@ -90,8 +91,7 @@ class Planner:
         )
         operator, y = scene.operator.at_noise(levels.noise / levels.contrast), scene.extend(y)
         prediction = self._predict(operator, y, levels)
-        errors = prediction.errors if self._settings.term else None
-        choice = choose_solver(self._settings, operator, levels, self.denoiser, errors, y.device)
+        choice = choose_solver(self._settings, operator, levels, self.denoiser, prediction)
         term, words = (
             (None, "none") if choice.solver is None else self._terms(operator, levels, prediction, choice)
         )

@@ -14,6 +14,7 @@ from gsnr.errors import InputError
 from gsnr.estimates import Levels
 from gsnr.model import Model
 from gsnr.operators.base import Operator
+from gsnr.predictors.prediction import Prediction
 from gsnr.settings import GENERATIVE_SOLVERS, Settings
 from gsnr.solvers import pnp, schedules
 from gsnr.solvers.closing import EndingOnProx
@@ -53,10 +54,9 @@ def choose_solver(
     operator: Operator,
     levels: Levels,
     model: Model | None,
-    errors: dict[str, Any] | None,
-    device: torch.device,
+    prediction: Prediction,
 ) -> Choice:
-    """`model` is the trained denoiser, if one is used. `errors` are those of the term's trained predictor."""
+    """`model` is the trained denoiser, if one is used."""
     name, given = settings.solver, (operator, levels.noise, levels.contrast)
     if name == "none":
         return Choice(None, schedules.learned(*given).variance, {"solver": "none"})
@@ -67,12 +67,13 @@ def choose_solver(
     if name in GENERATIVE_SOLVERS:
         from gsnr.solvers.generative import generative_solver
 
-        follows = bool(errors and errors["trust"]) and settings.penalty == "conditional"
+        follows = settings.term and bool(prediction.trusted) and settings.penalty == "conditional"
         solver, variance = generative_solver(
             name, *given, settings.steps, settings.diffusion_model, settings.seed, follows
         )
         return Choice(solver, variance, {"solver": f"{name}, {len(solver)} steps"}, smooths=True)
 
+    errors = prediction.errors if settings.term else None
     method = "admm" if name == "auto" else name
     classic = settings.denoiser in ("tv", "wavelet") or isinstance(settings.denoiser, TV | Wavelet)
     refine = errors is not None and errors["refine"] and name == "auto" and not classic
@@ -88,7 +89,7 @@ def choose_solver(
     else:
         schedule = schedules.refining(*given) if refine else schedules.learned(*given, method)
     schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
-    denoiser, denoiser_name = _denoiser(settings, model, device)
+    denoiser, denoiser_name = _denoiser(settings, model, prediction.picture.device)
     if unrolled and model is not None:
         twice = operator.channels == 1 and operator.size <= _SECOND_PASS_UP_TO
         symmetries = range(len(SYMMETRIES)) if settings.equivariant else (0, 3) if twice else (0,)

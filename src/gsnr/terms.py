@@ -19,25 +19,12 @@ from gsnr.operators.base import Operator
 from gsnr.penalty import FORMS, Penalty
 from gsnr.predictors.field import field_graph, field_weight
 from gsnr.predictors.learned import inverse_variance
+from gsnr.predictors.prediction import Prediction
 from gsnr.settings import Settings
 from gsnr.solver_choice import Choice
 
 _GRAPH_SHARE = 0.15  # of the field's own precision; the denoiser is the rest of the prior
 _FIELD_ERROR = 0.25  # the variance of a typical field mean's error in a smooth mode, over contrast²
-
-
-@dataclass(frozen=True)
-class Prediction:
-    name: str
-    picture: Tensor
-    mean: Tensor  # the Gaussian-field mean that it corrects
-    colour: float  # that field's `a`
-    errors: dict[str, Any] | None  # a trained predictor's validated errors
-
-    @property
-    def trusted(self) -> dict[str, Any] | None:
-        """Those errors, unless validation found the term of no use."""
-        return self.errors if self.errors and self.errors["trust"] else None
 
 
 @dataclass(frozen=True)
@@ -138,6 +125,8 @@ class Terms:
         if not self._settings.term:
             return "none"
         if not (self._asked or prediction.trusted or choice.smooths):
+            if prediction.errors:
+                return "none: it gained nothing on this predictor's held-out pictures"
             return "none: the Gaussian-field mean has nothing to add to this denoiser"
         if operator.nullity == 0 and self._settings.modes is None:
             return "none: the operator has no null space"

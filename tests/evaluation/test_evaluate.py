@@ -58,7 +58,7 @@ INSTRUMENTS = {
 def test_rivals_survive_saving_on_other_instruments(name, tmp_path):
     operator = INSTRUMENTS[name]
     truth, *examples = [x if operator.channels == 3 else x[0] for x in (TRUTHS[0], *EXAMPLES)]
-    training, options = brief_training(examples), {"noise": 0.03, "steps": 2}
+    training, options = brief_training(examples), {"noise": 0.03, "steps": 2, "device": "cpu"}
     fresh = gsnr.evaluate(truth, operator, RIVALS, training=training, **options)
     paths = {model.kind: tmp_path / f"{model.kind}.safetensors" for model in training.models.values()}
     for model in training.models.values():
