@@ -18,6 +18,7 @@ from gsnr.diagnostics.predictability import draw_fields, field_mean_error
 from gsnr.diagnostics.spectrum import Spectrum
 from gsnr.errors import InputError
 from gsnr.graphs.named import as_graph
+from gsnr.linalg.contexts import plain_mode
 from gsnr.modes.base import check_count
 from gsnr.modes.select import mode_count
 from gsnr.operators.base import Operator, check_operator
@@ -36,6 +37,7 @@ _CLEAR_LEAD = 0.02  # a graph has to miss this much less to displace the first o
 _OPTIONS = ("noise", "model", "denoiser", "modes", "gamma", "gamma_graph", "seed")
 
 
+@plain_mode()
 def analyze(
     operator: Operator,
     pictures: Any = None,

@@ -1,8 +1,5 @@
 """Where the work runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 
 from gsnr.errors import InputError
@@ -18,14 +15,3 @@ def pick_device(name: str | None) -> torch.device:
         raise InputError(
             f"the device {name!r} cannot be used here; choose cpu, or cuda on a machine with a GPU"
         ) from error
-
-
-@contextmanager
-def exact_convolutions() -> Iterator[None]:
-    """By default a GPU convolves float32 with ten bits (TF32): enough for a network, not for a linear map."""
-    setting = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, setting.fp32_precision = setting.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        setting.fp32_precision = before

@@ -9,6 +9,7 @@ from torch import Tensor
 from gsnr.errors import InputError, import_extra
 from gsnr.graphs.named import as_graph
 from gsnr.linalg.cg import Effort
+from gsnr.linalg.contexts import plain_mode
 from gsnr.modes.select import null_modes
 from gsnr.operators.base import Operator
 from gsnr.operators.framed import Framed
@@ -94,6 +95,7 @@ def _physics(stacked: Stacked, problem: Problem) -> Any:
     )
 
 
+@plain_mode()
 def to_deepinv(y: Any, operator: Operator, **options: Any) -> Export:
     """One picture's problem for deepinv's solvers with `L2()`. The options are those of `restore`.
 

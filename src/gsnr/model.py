@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from gsnr.errors import GsnrError, InputError
 from gsnr.files import atomic_output
+from gsnr.linalg.contexts import plain_mode
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
 from gsnr.operators.base import Operator
 
@@ -75,6 +76,7 @@ class Model:
             scratch.write_bytes(safetensors.torch.save(tensors, {"gsnr": json.dumps(header)}))
 
     @classmethod
+    @plain_mode()
     def load(cls, path: str | PathLike[str], module: nn.Module | None = None) -> "Model":
         """Read a model. One trained with a user's own network needs an instance of it as `module`."""
         try:

@@ -13,6 +13,7 @@ from gsnr.diagnostics.error_bars import calibration_for, half_widths
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.estimates import Levels, estimate_levels
 from gsnr.linalg.arrays import like
+from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.memory import require_memory
 from gsnr.linalg.tiles import in_tiles, spans
 from gsnr.operators.base import Operator, check_operator
@@ -59,6 +60,7 @@ class Restorer:
             4 * operator.size * _PICTURES_IN_MEMORY[self._tiled], f"a picture of {operator.shape}", "crop it"
         )
 
+    @plain_mode()
     def __call__(self, y: Any, progress: Progress | None = None) -> Result:
         measurements, batch = self._checked(y)
         parts: list[Result] = []
@@ -89,6 +91,7 @@ class Restorer:
         status = "converged" if all(part.status == "converged" for part in parts) else "completed"
         return replace(joined(parts, batch), status=status, parts=tuple(joined([part], ()) for part in parts))
 
+    @plain_mode()
     def prepare(self, y: Any) -> Setup:
         """The problem, start and solver that one picture gets, to inspect or to solve some other way."""
         measurements, batch = self._checked(y)

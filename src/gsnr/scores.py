@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gsnr.devices import exact_convolutions
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import Array, to_tensor
+from gsnr.linalg.contexts import exact_convolutions, without_autocast
 
 _STRIP = 64  # rows at a time, which keeps the work in the cache
 
@@ -27,6 +27,7 @@ def psnr(estimate: Array, truth: Array, peak: float = 1.0) -> float:
     return -10 * a.sub_(b).div_(peak).square_().mean().double().log10().item()
 
 
+@without_autocast()
 @exact_convolutions()
 def ssim(estimate: Array, truth: Array, peak: float = 1.0) -> float:
     """The structural similarity of Wang et al. (2004), with their Gaussian window, averaged over channels."""

@@ -14,6 +14,7 @@ from torch import nn
 
 from gsnr.devices import pick_device
 from gsnr.errors import InputError, check_choice
+from gsnr.linalg.contexts import plain_mode
 from gsnr.model import Model
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
 from gsnr.networks.compact import CompactNet
@@ -81,6 +82,7 @@ def _noise_range(noise: Any) -> tuple[float, float]:
     return float(levels[0]), float(levels[1])
 
 
+@plain_mode()
 def train(
     pictures: Any,
     operator: Operator,

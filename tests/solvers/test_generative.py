@@ -161,7 +161,9 @@ def test_clean_estimates_are_those_of_diffusers(tmp_path, prediction):
 def test_any_size_and_channels_suit_any_model(tmp_path, solver, channels, shape):
     saved_pipeline(tmp_path, channels)
     operator, truth = gsnr.Blur(shape, streak(3)), np.random.default_rng(0).random(shape)
-    image = gsnr.restore(operator(truth), operator, solver=solver, steps=2, diffusion_model=tmp_path).image
+    options = {"solver": solver, "steps": 2, "diffusion_model": tmp_path}
+    with torch.inference_mode():  # as scripts do, though the samplers need gradients
+        image = gsnr.restore(operator(truth), operator, **options).image
     assert (image.shape, image.dtype) == (shape, np.float64)
 
 

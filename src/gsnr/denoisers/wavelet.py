@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsnr.denoisers.opponent import from_opponent, to_opponent
-from gsnr.devices import exact_convolutions
 from gsnr.linalg.borders import mirrored_index
+from gsnr.linalg.contexts import exact_convolutions
 
 
 def _split(x: Tensor, filters: Tensor) -> Tensor:

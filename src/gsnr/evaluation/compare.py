@@ -16,6 +16,7 @@ from gsnr.evaluation.methods import Method
 from gsnr.evaluation.table import Table
 from gsnr.evaluation.training import Training
 from gsnr.linalg.arrays import to_tensor
+from gsnr.linalg.contexts import plain_mode
 from gsnr.model import Model
 from gsnr.operators.base import Operator
 from gsnr.progress import Progress
@@ -106,6 +107,7 @@ def _labelled(methods: Any) -> dict[str, Any]:
     return labelled
 
 
+@plain_mode()
 def evaluate(
     pictures: Any,
     operator: Operator | Callable[[tuple[int, ...]], Operator],

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
+from gsnr.linalg.contexts import plain_mode
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 LinearMap = Callable[[Tensor], Tensor]
@@ -73,7 +74,8 @@ class Constant:
         elif self.value.is_floating_point():
             dtype = x.dtype.to_real()
         if (dtype, x.device) not in self._casts:
-            self._casts[dtype, x.device] = self.value.to(x.device, dtype)
+            with plain_mode():
+                self._casts[dtype, x.device] = self.value.to(x.device, dtype, copy=self.value.is_inference())
         return self._casts[dtype, x.device]
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import LinearMap, apply_linear
+from gsnr.linalg.contexts import plain_mode
 
 
 def _cosine_twiddle(x: Tensor) -> Tensor:
@@ -92,12 +93,14 @@ def fast_length(at_least: int, multiple: int = 1) -> int:
 
 
 @cache
+@plain_mode()
 def _sylvester(size: int) -> Tensor:
     pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]], dtype=torch.float64) / math.sqrt(2)
     return pair if size == 2 else torch.kron(pair, _sylvester(size // 2))
 
 
 @cache
+@plain_mode()
 def paley(size: int) -> Tensor:
     """Paley's orthonormal Hadamard matrix of order 12 or 20, with its first row and column all positive."""
     prime = size - 1

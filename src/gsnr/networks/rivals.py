@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gsnr.devices import exact_convolutions
+from gsnr.linalg.contexts import exact_convolutions
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.unet import UNet
 

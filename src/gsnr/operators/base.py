@@ -16,6 +16,7 @@ from gsnr.errors import InputError, TooLargeError
 from gsnr.linalg.arrays import Array, Constant, LinearMap, apply_linear, batched, like
 from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.cg import EXACT, Effort, cg
+from gsnr.linalg.contexts import without_autocast
 from gsnr.linalg.lanczos import largest_eigenvalue
 from gsnr.linalg.least_squares import least_squares
 
@@ -119,19 +120,23 @@ class Operator(ABC):
     def _reachable(self, effort: Effort) -> Effort:
         return replace(effort, tolerance=max(effort.tolerance, self.tolerance))
 
+    @without_autocast()
     def __call__(self, x: Array) -> Array:
         pictures, batch = self.pictures(x)
         return like(self.forward(pictures).reshape(*batch, *self.measured_shape), x)
 
+    @without_autocast()
     def adjoint(self, y: Array) -> Array:
         measurements, batch = self.measurements(y)
         return like(self.backward(measurements).reshape(*batch, *self.shape), y)
 
+    @without_autocast()
     def pinv(self, y: Array) -> Array:
         """H⁺ y: the smallest picture that fits y best."""
         measurements, batch = self.measurements(y)
         return like(self.inverse(measurements).reshape(*batch, *self.shape), y)
 
+    @without_autocast()
     def project_null(self, x: Array) -> Array:
         """The part of x that H cannot see."""
         pictures, batch = self.pictures(x)

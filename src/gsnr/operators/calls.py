@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsnr.devices import exact_convolutions
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import to_tensor
+from gsnr.linalg.contexts import exact_convolutions, plain_mode
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ class Call:
 
     def _without_numpy(self, example: Tensor) -> None:
         # NumPy accepts a plain tensor and may hand one back, but refuses one that tracks gradients.
-        with torch.inference_mode(False), torch.enable_grad():
+        with plain_mode(gradients=True):
             result = self.function(self.argument(example).requires_grad_().clone())
         if not isinstance(result, Tensor):
             raise TypeError(f"it returned {type(result).__name__}")
 
     def transposed(self, example: Tensor) -> "Call":
         """The adjoint from autograd. The function is linear, so one recording of it serves every call."""
-        with torch.inference_mode(False), torch.enable_grad():
+        with plain_mode(gradients=True):
             x = self.argument(example).requires_grad_()
             y = self.function(x.clone()) if self.device else None
         if y is None or not y.requires_grad:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from gsnr.errors import InputError, TooLargeError, check_choice
 from gsnr.graphs.explicit import Laplacian
+from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.memory import require_memory
 from gsnr.linalg.transforms import circular_filter
 from gsnr.modes.base import check_count
@@ -129,6 +130,7 @@ class LearnedGraph(Laplacian):
         self.coverage, self.ceiling = coverage.numpy(), ceiling.numpy()
 
 
+@plain_mode(gradients=True)
 def learn_graph(
     pictures: Any,
     operator: Operator,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gsnr.errors import ConvergenceError, InputError
+from gsnr.linalg.contexts import plain_mode
 from gsnr.training import team
 from gsnr.training.checkpoints import Checkpoint, Record, resume, save
 from gsnr.training.optimiser import Optimiser
@@ -33,6 +34,7 @@ class Budget:
             raise InputError("training needs a positive length; give minutes or epochs")
 
 
+@plain_mode(gradients=True)
 def fit(
     network: nn.Module,
     loss: Loss,
