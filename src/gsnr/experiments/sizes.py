@@ -23,7 +23,7 @@ class Size:
 SMALL = Size(
     largest_side=64,
     tested=16,
-    tuned=3,
+    tuned=8,
     training_steps=400,
     batch_pixels=2**14,
     network="compact",
