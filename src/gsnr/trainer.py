@@ -124,7 +124,7 @@ def train(
     trained_on = Crops.of(kept[:_FITTED_PICTURES], operator, levels)
     about: dict[str, Any] = {"pictures": len(kept), "noise": list(levels), "seed": seed}
 
-    with team.joined(), seeded(seed):
+    with team.joined(pick_device(device).type), seeded(seed):
         side, usual_pixels = PATCHES[kind]
         examples = Examples(kept, operator, levels, side, batch_pixels or usual_pixels, pick_device(device))
         module, graph = None, {"a": 0.1}

@@ -16,7 +16,7 @@ runs = []
 for run in range(4):
     # Whoever comes first finds the other's address from the run before.
     time.sleep(0.2 * (run % 2 == team.rank()))
-    with team.joined():
+    with team.joined("cpu"):
         group = weakref.ref(torch.distributed.group.WORLD)
         network = torch.nn.Linear(1, 1, bias=False)
         # Alone, each would settle on its own rank's target.

@@ -23,17 +23,18 @@ def _meeting_place() -> tuple[distributed.Store, int, int]:
 
 
 @contextmanager
-def joined() -> Iterator[None]:
-    """Join the processes that torchrun started, if it did."""
+def joined(device_type: str) -> Iterator[None]:
+    """Join the processes that torchrun started, if it did, to share gradients on this kind of device."""
     if not distributed.is_torchelastic_launched() or distributed.is_initialized():
         yield
         return
-    if torch.cuda.is_available():
+    if device_type == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     store, own_rank, processes = _meeting_place()
     # Under the same keys, a second training would dial the first one's closed ports.
     store = distributed.PrefixStore(f"gsnr/{next(_joins)}", store)
-    distributed.init_process_group(store=store, rank=own_rank, world_size=processes)
+    backend = distributed.get_default_backend_for_device(device_type)
+    distributed.init_process_group(backend, store=store, rank=own_rank, world_size=processes)
     try:
         yield
     finally:
