@@ -126,6 +126,7 @@ def train(
 
     with team.joined(pick_device(device).type), seeded(seed):
         side, usual_pixels = PATCHES[kind]
+        # The device is picked again, as joining gives each process its own GPU.
         examples = Examples(kept, operator, levels, side, batch_pixels or usual_pixels, pick_device(device))
         module, graph = None, {"a": 0.1}
         if network == "spectrum":

@@ -36,7 +36,10 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         rate, matrices = self.param_groups[0]["lr"], self.param_groups[0]["params"]
         for matrix in (matrix for matrix in matrices if matrix.grad is not None):
-            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            state = self.state[matrix]
+            if not state:
+                state["momentum_buffer"] = torch.zeros_like(matrix)
+            momentum = state["momentum_buffer"]
             ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             length = rate * _ADAM_RMS * math.sqrt(max(matrix.shape))
             matrix.mul_(1 - rate * _DECAY).sub_(_orthogonalised(ahead), alpha=length)
