@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -15,13 +15,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/pip
+.venv/.installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+.venv/.installed-dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install -e ".[dev]"
 	touch $@ .venv/.installed

@@ -27,7 +27,7 @@ class Levels:
     contrast: float  # the standard deviation of the picture
     colour: float  # the colour graph's `a`
 
-    def in_unit(self, unit: float) -> "Levels":
+    def in_unit(self, unit: float) -> Levels:
         return Levels(unit, self.noise * self.unit / unit, self.contrast * self.unit / unit, self.colour)
 
 

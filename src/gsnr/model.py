@@ -77,7 +77,7 @@ class Model:
 
     @classmethod
     @plain_mode()
-    def load(cls, path: str | PathLike[str], module: nn.Module | None = None) -> "Model":
+    def load(cls, path: str | PathLike[str], module: nn.Module | None = None) -> Model:
         """Read a model. One trained with a user's own network needs an instance of it as `module`."""
         try:
             with safe_open(path, "pt") as file:
@@ -134,8 +134,13 @@ def _build(description: dict[str, Any], tensors: dict[str, Tensor], module: nn.M
         raise ValueError("more layers than tensors")
     with torch.device("meta"):
         network = ARCHITECTURES[name](**settings)
-    tensors = {name: value.float() if value.is_floating_point() else value for name, value in tensors.items()}
-    network.load_state_dict(tensors, assign=True)
+    if {name: blank.shape for name, blank in network.state_dict().items()} != {
+        name: value.shape for name, value in tensors.items()
+    }:
+        raise ValueError("the tensors do not fit the architecture")
+    # Weights keep the memory layout that they were trained in. Another would sum in another order, and
+    # bfloat16 would blow that round-off up to a visible difference.
+    network.to_empty(device="cpu").load_state_dict(tensors)
     for part in network.modules():
         part.training = False  # not eval(), which would compute again the norms that the file holds
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.requires_grad_(False)

@@ -39,7 +39,7 @@ class Result:
     residual: float = 0.0  # the RMS of H x − y over the measurements
     choices: dict[str, str] = field(default_factory=dict)
     error_bars: Any = None  # the half-width of each value's 90% interval, if asked for
-    parts: tuple["Result", ...] = ()
+    parts: tuple[Result, ...] = ()
 
 
 class Restorer:

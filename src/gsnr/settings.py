@@ -58,7 +58,7 @@ class Settings:
             raise InputError(f"steps must be a whole number above 0, not {self.steps!r}")
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Settings":
+    def of(cls, options: dict[str, Any]) -> Settings:
         names = [field.name for field in fields(cls)]
         for name in options.keys() - set(names):
             close = difflib.get_close_matches(name, names, 1)

@@ -44,7 +44,7 @@ class _Weights:
         levels: Levels,
         prediction: Prediction,
         choice: Choice,
-    ) -> "_Weights":
+    ) -> _Weights:
         power, precision, errors = operator.norm**2, choice.variance / levels.contrast**2, prediction.trusted
         gamma = precision * (errors["trust"] / errors["mean"] if errors else 1 / _FIELD_ERROR)
         gamma = gamma if settings.gamma is None else settings.gamma * power

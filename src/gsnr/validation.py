@@ -38,7 +38,7 @@ class Crops:
     @classmethod
     def of(
         cls, pictures: Sequence[Tensor], operator: Operator, noise: tuple[float, float], side: int = _SIDE
-    ) -> "Crops":
+    ) -> Crops:
         typical = torch.tensor([picture.shape[-2:] for picture in pictures]).median(0).values.tolist()
         part = fitting(operator, typical, max(side, 6 * (operator.reach or 0)))
         height, width = part.shape[-2:]

@@ -1,5 +1,7 @@
 """Matrices, kernels and masks in every container."""
 
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -195,3 +197,11 @@ def test_doubtful_masks_are_refused(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             read_mask(tmp_path / name)
+
+
+def test_without_h5py_an_hdf5_file_names_the_remedy(tmp_path, monkeypatch):
+    path = tmp_path / "psf.mat"
+    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(InputError, match=r"needs h5py.*Python 3\.14"):
+        read_array(path)

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import tifffile
@@ -159,3 +161,56 @@ def test_small_file_that_declares_a_huge_picture(path, side, error):
             file.pages[0].tags[tag].overwrite(side)
     with pytest.raises(error):
         read_picture(path)
+
+
+LAYOUTS = {
+    "plain": {"metadata": None},
+    "shaped": {},
+    "one directory": {"truncate": True},
+    "imagej": {"imagej": True},
+    "imagej, one directory": {"imagej": True, "truncate": True},
+    "imagej, compressed": {"imagej": True, "compression": "zlib"},
+    "ome": {"ome": True},
+    "strips": {"metadata": None, "compression": "lzw", "rowsperstrip": 7},
+    "tiles": {"bigtiff": True, "byteorder": ">", "compression": "zstd", "tile": (16, 16)},
+    "packbits": {"metadata": None, "compression": "packbits"},
+}
+
+
+@pytest.mark.parametrize("options", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_stack_cut_anywhere_is_refused_or_read_whole(path, options):
+    stack = noise(5, 20, 24)
+    tifffile.imwrite(path, stack, **options)
+    whole, expected = path.read_bytes(), read_picture(path)
+    assert_allclose(expected.pixels.reshape(stack.shape), stack / 65535, atol=1e-7)
+    refusals = 0
+    logging.disable()  # the damage is found with no help from tifffile's log
+    try:
+        for size in range(len(whole) - 1, 8, -41):
+            path.write_bytes(whole[:size])
+            try:
+                picture = read_picture(path)
+            except InputError:
+                refusals += 1
+                continue
+            assert_array_equal(picture.pixels, expected.pixels)
+            assert picture.hyperstack == expected.hyperstack
+    finally:
+        logging.disable(logging.NOTSET)
+    assert refusals > 100
+
+
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
+@pytest.mark.parametrize("tag", ["ImageWidth", "ImageLength"])
+def test_a_header_that_promises_more_than_the_strips_hold(path, compression, tag):
+    tifffile.imwrite(path, noise(16, 16), metadata=None, compression=compression, rowsperstrip=6)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags[tag].overwrite(17)
+    with pytest.raises(InputError, match="cut off"):
+        read_picture(path)
+
+
+def test_a_sparse_file_is_no_damaged_one(path):
+    tile = noise(16, 16)
+    tifffile.imwrite(path, iter([tile, None]), shape=(16, 32), dtype=tile.dtype, tile=(16, 16))
+    assert_array_equal(read_picture(path).to_samples(np.uint16)[0, ..., 0], np.hstack([tile, 0 * tile]))

@@ -27,7 +27,7 @@ class Given:
         return scene.operator.at_noise(noise / CONTRAST)
 
     @classmethod
-    def of(cls, operator: Operator, y: Tensor, noise: float) -> "Given":
+    def of(cls, operator: Operator, y: Tensor, noise: float) -> Given:
         scene = operator.scene()
         return cls(scene, cls.seen_by(scene, noise), scene.extend(y), noise)
 

@@ -23,7 +23,7 @@ class Layered:
     noises: Sequence[Sequence[int] | None] = ()
 
     @classmethod
-    def of(cls, generator: Any) -> "Layered":
+    def of(cls, generator: Any) -> Layered:
         """From anything with these attributes, or from an nn.Sequential that begins with a Linear."""
         if isinstance(generator, nn.Sequential) and isinstance(generator[0], nn.Linear):
             layers = [lambda features, _, layer=layer: layer(features) for layer in generator]

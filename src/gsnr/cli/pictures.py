@@ -28,7 +28,7 @@ def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object
     return files
 
 
-def read_pictures(source: Path) -> "dict[str, np.ndarray]":
+def read_pictures(source: Path) -> dict[str, np.ndarray]:
     """The (C, H, W) pictures of a file or a folder, by file name. Page 2 of a stack is `name[2]`."""
     import numpy as np
 

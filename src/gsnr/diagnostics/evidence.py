@@ -11,7 +11,7 @@ class Figure:
     proven: bool
 
     @classmethod
-    def derived(cls, value: float, *sources: "Figure") -> "Figure":
+    def derived(cls, value: float, *sources: Figure) -> Figure:
         return cls(value, all(source.proven for source in sources))
 
     def to_json(self) -> dict[str, float | str]:

@@ -46,11 +46,11 @@ class Spread:
         return {f.name: getattr(self, f.name).double().round(decimals=4).tolist() for f in fields(self)}
 
     @classmethod
-    def from_json(cls, numbers: dict[str, Any], device: torch.device | None = None) -> "Spread":
+    def from_json(cls, numbers: dict[str, Any], device: torch.device | None = None) -> Spread:
         return cls(*(torch.tensor(numbers[f.name], dtype=torch.float32, device=device) for f in fields(cls)))
 
     @classmethod
-    def fitted(cls, columns: Tensor, errors: Tensor, pictures: int, generator: torch.Generator) -> "Spread":
+    def fitted(cls, columns: Tensor, errors: Tensor, pictures: int, generator: torch.Generator) -> Spread:
         """Quantile regression of the logarithm of the errors, so that flat and busy regions count alike."""
         centre, scale = columns.mean(1, keepdim=True), columns.std(1, keepdim=True).clamp_min(0.3)
         standard, target = ((columns - centre) / scale).T.contiguous(), errors.clamp_min(1e-4).log()

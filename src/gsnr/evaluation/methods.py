@@ -58,7 +58,7 @@ class Method:
     function: Callable[[Tensor, Operator], Any] | None = None
 
     @classmethod
-    def of(cls, spec: Any, options: dict[str, Any], generator: Any = None) -> "Method":
+    def of(cls, spec: Any, options: dict[str, Any], generator: Any = None) -> Method:
         """From a name, a Model or its path, a function, or {"method": one of those, **its own options}."""
         own = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
         spec, model = own.pop("method", "gsnr"), None
@@ -99,7 +99,7 @@ class Method:
             kinds[None] = "generator" if self.name in SEARCHES else self.name
         return kinds
 
-    def trained(self, training: Training, operator: Operator, noise: float, progress: Any = None) -> "Method":
+    def trained(self, training: Training, operator: Operator, noise: float, progress: Any = None) -> Method:
         subspace = {key: self.options[key] for key in ("graph", "modes") if self.options.get(key) is not None}
         models: dict[Any, Model] = {
             option: training.model(kind, operator, noise, **subspace, progress=progress)

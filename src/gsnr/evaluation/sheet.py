@@ -33,7 +33,7 @@ def _middle(picture: Tensor, peak: float) -> np.ndarray:
     return planes.clamp(0, 1).permute(1, 2, 0).numpy()
 
 
-def save_sheet(evaluation: "Evaluation", path: str | PathLike[str], overwrite: bool) -> None:
+def save_sheet(evaluation: Evaluation, path: str | PathLike[str], overwrite: bool) -> None:
     from matplotlib.figure import Figure
 
     check_sheet_path(path, overwrite)

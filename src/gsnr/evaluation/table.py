@@ -42,7 +42,7 @@ class Table:
         def cell(value: Any, form: str) -> str:
             return "" if value is None else escape(value) if isinstance(value, str) else format(value, form)
 
-        body = [list(map(cell, row, self.columns.values())) for row in self.rows]
+        body = [list(map(cell, row, self.columns.values(), strict=False)) for row in self.rows]
         return [list(map(escape, self.columns)), *body]
 
     def lines(self) -> list[str]:
@@ -52,7 +52,9 @@ class Table:
             f"{'>' if form else '<'}{width}"
             for form, width in zip(self.columns.values(), widths, strict=True)
         ]
-        return ["  ".join(map(format, row, forms)).rstrip() for row in cells] + [self.note] * bool(self.note)
+        return ["  ".join(map(format, row, forms, strict=True)).rstrip() for row in cells] + [
+            self.note
+        ] * bool(self.note)
 
     def as_csv(self) -> str:
         text = io.StringIO()

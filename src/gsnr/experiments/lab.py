@@ -37,7 +37,7 @@ class Task:
     channels: int = 3
     true_instrument: Callable[[tuple[int, ...]], Operator] | None = None
 
-    def using(self, **options: Any) -> "Task":
+    def using(self, **options: Any) -> Task:
         return replace(self, options={**self.options, **options})
 
 

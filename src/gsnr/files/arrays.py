@@ -46,7 +46,7 @@ def read_array(path: str | Path) -> np.ndarray:
     return array.toarray()
 
 
-def read_matrix(path: str | Path) -> "np.ndarray | csr_array":
+def read_matrix(path: str | Path) -> np.ndarray | csr_array:
     """As `read_array`, for a finite 2-D matrix, which stays sparse if it was stored so."""
     matrix = _load(path)
     if matrix.ndim != 2:

@@ -37,13 +37,19 @@ def read_mat(path: Path, name: str | None) -> Any:
         shape, kind = variables[name]
         # A sparse logical matrix is listed as logical.
         check_count(path, [max(shape)] if kind in ("sparse", "logical") else shape)
-        array = loadmat(file, variable_names=[name])[name]
+        array = loadmat(file, variable_names=[name], spmatrix=False)[name]
     # MATLAB stores whole doubles as small integers. SciPy's mat_dtype would also drop imaginary parts.
     return array.astype(np.float64) if kind == "double" and array.dtype.kind in "iu" else array
 
 
 def _read_hdf5_mat(path: Path, name: str | None) -> Any:
-    import h5py
+    try:
+        import h5py
+    except ImportError as error:
+        raise InputError(
+            f"{path} is an HDF5 file, which needs h5py, and h5py is not installed; "
+            "run gsnr on Python 3.14, or save the file with MATLAB's -v7"
+        ) from error
 
     with h5py.File(path, "r") as file:
         classes = {key: np.array(file[key].attrs.get("MATLAB_class", ""), str).item() for key in file}

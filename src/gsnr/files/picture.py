@@ -49,7 +49,7 @@ class Picture:
         icc_profile: bytes | None = None,
         orientation: int = 1,
         hyperstack: Hyperstack | None = None,
-    ) -> "Picture":
+    ) -> Picture:
         """From a file's numbers, of shape (pages, H, W, samples) with any alpha last."""
         planes = upright(np.moveaxis(samples, -1, 1), orientation)
         return cls(
@@ -70,7 +70,7 @@ class Picture:
             store_floats(self.alpha, planes[:, channels:])
         return samples
 
-    def with_pixels(self, pixels: np.ndarray) -> "Picture":
+    def with_pixels(self, pixels: np.ndarray) -> Picture:
         """The picture for a result, which may have another size or number of channels."""
         result = Picture(pixels, self.dtype)
         same_pages, same_channels = (pixels.shape[axis] == self.pixels.shape[axis] for axis in (0, 1))

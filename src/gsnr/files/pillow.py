@@ -44,7 +44,7 @@ def _our_size_limit(path: Path) -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = theirs
 
 
-def open_image(path: Path, format_name: str) -> "Image.Image":
+def open_image(path: Path, format_name: str) -> Image.Image:
     """Read the header only."""
     from PIL import Image
 
@@ -77,7 +77,7 @@ def read_with_pillow(path: Path, format_name: str) -> Picture:
         )
 
 
-def cmyk_to_rgb(image: "Image.Image", profile: bytes | None) -> np.ndarray:
+def cmyk_to_rgb(image: Image.Image, profile: bytes | None) -> np.ndarray:
     """sRGB samples, through the press profile where the file has one."""
     if not profile:
         return np.asarray(image.convert("RGB"))
@@ -96,7 +96,7 @@ def write_with_pillow(path: Path, samples: np.ndarray, picture: Picture, format_
         image.save(file, format_name, icc_profile=picture.icc_profile, **_SAVE_OPTIONS[format_name])
 
 
-def _shown(image: "Image.Image", profile: bytes | None) -> np.ndarray:
+def _shown(image: Image.Image, profile: bytes | None) -> np.ndarray:
     if image.mode == "CMYK":
         return cmyk_to_rgb(image, profile)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"

@@ -1,9 +1,8 @@
 """Reads TIFF files: every axis other than height, width and channels becomes pages."""
 
 import logging
-import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -12,28 +11,25 @@ from typing import Any
 import numpy as np
 
 from gsnr.errors import InputError
-from gsnr.files.failures import damaged
 from gsnr.files.limits import check_size
 from gsnr.files.picture import ORIENTATION_TAG, Hyperstack, Picture
 from gsnr.files.pillow import cmyk_to_rgb
+from gsnr.files.tiff_damage import check_directories, check_pixels
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
-_LOST_DATA = re.compile("corrupt|missing|failed to (read|reshape)|invalid .*offset|incorrect", re.IGNORECASE)
 
 
 def read_tiff(path: Path) -> Picture:
     import tifffile
 
-    with _watching_for_damage(path) as check_intact, tifffile.TiffFile(path) as file:
-        len(file.pages)  # walks the chain of pages, which is where a cut shows
-        check_intact()
+    with _quiet(), tifffile.TiffFile(path) as file:
+        check_directories(path, file)
         parts = _full_size_series(path, file)
         first, page = parts[0], parts[0].keyframe
         height, width = page.imagelength, page.imagewidth
         check_size(path, height, width, sum(prod(part.shape) for part in parts) // max(1, height * width))
-        check_intact()
+        check_pixels(path, file, parts)
         stacks = [_as_pages(part.asarray(), part.axes) for part in parts]
-        check_intact()
         samples = stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
         alpha_kind = page.extrasamples[-1] if page.extrasamples and "C" not in first.axes else 0
         has_alpha = alpha_kind in (_PREMULTIPLIED, _STRAIGHT)
@@ -50,26 +46,18 @@ def read_tiff(path: Path) -> Picture:
 
 
 @contextmanager
-def _watching_for_damage(path: Path) -> Iterator[Callable[[], None]]:
-    """tifffile logs lost pages and carries on with fewer, or with zeros. Yields a check that raises."""
-    complaints: list[str] = []
-    thread = threading.get_ident()
+def _quiet() -> Iterator[None]:
+    """Keep what tifffile logs in this thread off the terminal: a damaged file gets one line, from us."""
+    thread, logger = threading.get_ident(), logging.getLogger("tifffile")
 
-    def collect(record: logging.LogRecord) -> bool:
-        if record.thread == thread and _LOST_DATA.search(record.getMessage()):
-            complaints.append(re.sub("<[^>]*>", "", record.getMessage()))
+    def from_elsewhere(record: logging.LogRecord) -> bool:
         return record.thread != thread
 
-    def check_intact() -> None:
-        if complaints:
-            raise damaged(path, complaints[0])
-
-    logger = logging.getLogger("tifffile")
-    logger.addFilter(collect)
+    logger.addFilter(from_elsewhere)
     try:
-        yield check_intact
+        yield
     finally:
-        logger.removeFilter(collect)
+        logger.removeFilter(from_elsewhere)
 
 
 def _full_size_series(path: Path, file: Any) -> list[Any]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Example:
     title: str
     truth: np.ndarray
-    operator: "Operator"
+    operator: Operator
     noise: float = 0.0
 
 

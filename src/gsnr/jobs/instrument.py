@@ -142,7 +142,7 @@ class Instrument:
             return height, width
         return self.arrays[self.kind].shape if self.kind in ("missing", "kspace") else None
 
-    def crop(self, truth: "np.ndarray") -> "np.ndarray":
+    def crop(self, truth: np.ndarray) -> np.ndarray:
         """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""
         sides, size = truth.shape[-2:], self.fixed_size
         if size is None and self.hadamard is not None:
@@ -160,7 +160,7 @@ class Instrument:
         top, left = ((sides[0] - height) // 2, (sides[1] - width) // 2) if size else (0, 0)
         return truth[..., top : top + height, left : left + width]
 
-    def operator(self, shape: tuple[int, ...]) -> "Operator":
+    def operator(self, shape: tuple[int, ...]) -> Operator:
         """The operator on true pictures of this shape, (C, H, W) or (H, W)."""
         self.require()
         arrays, border = self.arrays, self.border or "unknown"

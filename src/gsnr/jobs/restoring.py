@@ -76,13 +76,13 @@ class Restoring:
             if bars.suffix.lower() not in _ERROR_BAR_SUFFIXES:
                 raise InputError(f"error bars are floats, which {bars} cannot hold; write .tif or .npy")
 
-    def _restorer(self, instrument: Instrument, shape: tuple[int, ...], error_bars: bool) -> "Restorer":
+    def _restorer(self, instrument: Instrument, shape: tuple[int, ...], error_bars: bool) -> Restorer:
         if not hasattr(self._threads, "restorer"):
             self._threads.restorer = lru_cache(_SIZES_KEPT)(partial(_new_restorer, self._options))
         return self._threads.restorer(instrument, shape, error_bars)
 
-    def _summary(self, picture: Picture, parts: Sequence["Result"]) -> list[str]:
-        def spread(value: Callable[["Result"], float]) -> str:
+    def _summary(self, picture: Picture, parts: Sequence[Result]) -> list[str]:
+        def spread(value: Callable[[Result], float]) -> str:
             return " to ".join(dict.fromkeys(f"{end(map(value, parts)):.3g}" for end in (min, max)))
 
         origin = "estimated" if self._instrument.noise is None else "given"
@@ -97,7 +97,7 @@ class Restoring:
 
 def _new_restorer(
     options: dict[str, Any], instrument: Instrument, shape: tuple[int, ...], error_bars: bool
-) -> "Restorer":
+) -> Restorer:
     return gsnr.Restorer(instrument.operator(shape), noise=instrument.noise, error_bars=error_bars, **options)
 
 

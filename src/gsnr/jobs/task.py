@@ -25,12 +25,12 @@ class Task:
     receipt: Path | None = None  # only the files of a batch have one
     recipe: str = ""  # stands for the options, and for the contents of the files that they name
 
-    def absolute(self) -> "Task":
+    def absolute(self) -> Task:
         outputs = {role: path.absolute() for role, path in self.outputs.items()}
         receipt = self.receipt and self.receipt.absolute()
         return Task(self.source.absolute(), outputs, self.overwrite, receipt, self.recipe)
 
-    def claim(self) -> "Claim | None":
+    def claim(self) -> Claim | None:
         """The right to write the outputs, or None if a run with this input and recipe has written them."""
         origin = f"{self.recipe} {digest(self.source)}" if self.receipt else ""
         # An output is this task's own only if it is still, byte for byte, what that run wrote.
@@ -51,7 +51,7 @@ class Task:
     def _written(self, origin: str) -> dict[str, str]:
         try:
             return dict(json.loads(self.receipt.read_text())[origin]) if self.receipt else {}
-        except (OSError, ValueError, LookupError, TypeError):  # no receipt, or one for other work
+        except OSError, ValueError, LookupError, TypeError:  # no receipt, or one for other work
             return {}
 
 

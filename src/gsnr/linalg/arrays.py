@@ -26,7 +26,7 @@ def to_tensor(array: Any) -> Tensor:
     return torch.from_numpy(np.require(array, types[double], ["C", "W", "E"]))
 
 
-def like(result: Tensor, original: Array) -> Array:
+def like[Array: (np.ndarray, Tensor)](result: Tensor, original: Array) -> Array:
     """`result` as a tensor if `original` is one, and as a NumPy array otherwise."""
     return result if isinstance(original, Tensor) else result.numpy(force=True)  # type: ignore[return-value]
 

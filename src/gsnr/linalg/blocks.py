@@ -28,10 +28,10 @@ class Blocks:
     repeats: Tensor | None = None
 
     @classmethod
-    def diagonal(cls, transform: Transform, gains: Tensor, floor: float) -> "Blocks":
+    def diagonal(cls, transform: Transform, gains: Tensor, floor: float) -> Blocks:
         return cls(transform, torch.arange(gains.numel())[:, None], gains.reshape(-1, 1, 1), floor)
 
-    def across(self, channels: int) -> "Blocks":
+    def across(self, channels: int) -> Blocks:
         """The same operator on each of several channels, grouped so that a graph may couple them."""
         if channels == self.channels:
             return self

@@ -59,7 +59,7 @@ class Basis:
     @classmethod
     def of_vectors(
         cls, values: Tensor, vectors: Tensor, shape: tuple[int, ...], nullity: int | None
-    ) -> "Basis":
+    ) -> Basis:
         columns = Constant(vectors.contiguous())
         return cls(
             values,

@@ -58,7 +58,7 @@ class GroupModes:
     vectors: Tensor
 
     @classmethod
-    def solve(cls, blocks: Blocks, symbol: Tensor, graph: Graph, depth: int) -> "GroupModes":
+    def solve(cls, blocks: Blocks, symbol: Tensor, graph: Graph, depth: int) -> GroupModes:
         distinct, width = blocks.alike[0], blocks.index.shape[1]
         if width == 1:
             alone = torch.where(blocks.ranks > 0, 2 * graph.bound, symbol.flatten())[None]

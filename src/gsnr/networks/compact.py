@@ -62,13 +62,13 @@ class CompactNet(nn.Module):
         self.fold, self.remembers = fold, remembers
         self.period = fold * max(_BACKGROUND, 2 ** (len(widths) - 1))
         self.head = _convolution(3 * fold**2 + 1, widths[0])
-        self.descend = nn.ModuleList(map(_stage, widths[:-1], blocks))
+        self.descend = nn.ModuleList(map(_stage, widths[:-1], blocks, strict=False))
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
         self.middle = _stage(widths[-1], blocks[-1])
         self.up = nn.ModuleList(
             nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths)
         )
-        self.ascend = nn.ModuleList(map(_stage, widths[:-1], blocks))
+        self.ascend = nn.ModuleList(map(_stage, widths[:-1], blocks, strict=False))
         self.tail = _silent(_convolution(widths[0], 3 * fold**2))
         if remembers:
             self.news = _silent(_convolution(3 * fold**2, widths[0]))

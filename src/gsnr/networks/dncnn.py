@@ -45,7 +45,7 @@ class NormalisedConvolution(nn.Module):
         response = torch.fft.rfft2(self.weight.detach(), (_GRID, _GRID)).permute(2, 3, 0, 1)
         self.norm = torch.linalg.matrix_norm(response, 2).max()
 
-    def train(self, mode: bool = True) -> "NormalisedConvolution":
+    def train(self, mode: bool = True) -> NormalisedConvolution:
         if self.training and not mode:
             self.settle()
         return super().train(mode)
@@ -64,7 +64,7 @@ class LipDnCNN(nn.Module):
         self.settings = {"channels": channels, "width": width, "depth": depth, "lipschitz": lipschitz}
         self.lipschitz = lipschitz
         sizes = [channels, *[width] * (depth - 1), channels]
-        self.layers = nn.ModuleList(map(NormalisedConvolution, sizes[:-1], sizes[1:]))
+        self.layers = nn.ModuleList(map(NormalisedConvolution, sizes[:-1], sizes[1:], strict=True))
         self.biases = nn.Parameter(torch.zeros(depth - 1, width, 1))
 
     def forward(self, x: Tensor, sigma: float | Tensor = 0.0) -> Tensor:

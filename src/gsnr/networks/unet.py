@@ -27,7 +27,7 @@ class UNet(nn.Module):
         super().__init__()
         self.settings = {"channels": channels, "width": width}
         widths = [width * 2**level for level in range(_LEVELS)]
-        self.encoder = nn.ModuleList(map(_double_convolution, [channels, *widths], widths))
+        self.encoder = nn.ModuleList(map(_double_convolution, [channels, *widths], widths, strict=False))
         self.decoder = nn.ModuleList(_double_convolution(3 * size, size) for size in widths[-2::-1])
         self.tail = nn.Conv2d(width, channels, 1)
         for weight in self.tail.parameters():

@@ -39,7 +39,7 @@ def picture_shape(shape: Sequence[int]) -> tuple[int, ...]:
 class Scene:
     """The problem that is really solved: a picture with a margin, of which `frame` is the user's."""
 
-    operator: "Operator"
+    operator: Operator
     extend: LinearMap = lambda y: y  # from the user's measurements to this operator's
     frame: tuple[slice, slice] = (slice(None), slice(None))
 
@@ -203,7 +203,7 @@ class Operator(ABC):
         return None
 
     @property
-    def twin(self) -> "Operator":
+    def twin(self) -> Operator:
         """The operator whose null space stands for this one's: itself, unless that has no usable one."""
         return self
 
@@ -218,15 +218,15 @@ class Operator(ABC):
         twin.shape = (*lead, *self.shape[-2:])
         return twin
 
-    def on_one_channel(self) -> "Operator":
+    def on_one_channel(self) -> Operator:
         """The operator on (H, W) if it treats all channels alike, and otherwise itself."""
         return self.with_channels(None) if self.planar else self
 
-    def at_noise(self, relative_noise: float) -> "Operator":
+    def at_noise(self, relative_noise: float) -> Operator:
         """The operator whose effective null space suits this ratio of noise to signal."""
         return self
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Operator | None":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Operator | None:
         """The same instrument on a part of the picture, or None if it sees only the whole."""
         return None
 

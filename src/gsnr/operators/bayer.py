@@ -98,7 +98,7 @@ class Bayer(Operator):
         rows = (self._cell.T[:, :, None] * signs[:, None]).reshape(4, 12).expand(len(index), 4, 12)
         return Blocks(HARTLEY, index.reshape(-1, 12), rows, RANK_TOLERANCE, 3, repeats)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Bayer":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Bayer:
         return Bayer((3, height, width), self.pattern)
 
     def scene(self) -> Scene:

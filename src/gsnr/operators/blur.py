@@ -36,7 +36,7 @@ class Blur(Convolution):
             raise InputError(f"the threshold is a fraction of ‖H‖ from 0 up to 1, not {threshold}")
         super().__init__(shape, kernel, 1, border, threshold)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Blur":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Blur:
         return Blur((*self.shape[:-2], height, width), self.kernel, "unknown", self.threshold)
 
     def settings(self) -> dict[str, Any]:
@@ -60,10 +60,10 @@ class Blurred(Operator):
     def backward(self, y: Tensor) -> Tensor:
         return self.blur.backward(self.sampler.backward(y))
 
-    def with_channels(self, channels: int | None) -> "Blurred":
+    def with_channels(self, channels: int | None) -> Blurred:
         return Blurred(self.sampler.with_channels(channels), self.blur.kernel, self.blur.edge)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Blurred | None":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Blurred | None:
         sampler = self.sampler.patch(height, width, top, left)
         return None if sampler is None else Blurred(sampler, self.blur.kernel)
 

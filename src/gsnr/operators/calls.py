@@ -36,7 +36,7 @@ class Call:
         return to_tensor(result).clone()  # the function may use its buffer again
 
     @classmethod
-    def that_works(cls, function: Callable[[Any], Any], example: Tensor, what: str) -> "Call":
+    def that_works(cls, function: Callable[[Any], Any], example: Tensor, what: str) -> Call:
         """Python cannot ask a function what it takes, so this tries each kind, the most capable first."""
         devices = [torch.device(name) for name in ("cpu", "cuda")[: 1 + torch.cuda.is_available()]]
         kinds = [(precision, device) for device in devices for precision in (torch.float64, torch.float32)]
@@ -61,7 +61,7 @@ class Call:
         if not isinstance(result, Tensor):
             raise TypeError(f"it returned {type(result).__name__}")
 
-    def transposed(self, example: Tensor) -> "Call":
+    def transposed(self, example: Tensor) -> Call:
         """The adjoint from autograd. The function is linear, so one recording of it serves every call."""
         with plain_mode(gradients=True):
             x = self.argument(example).requires_grad_()

@@ -39,7 +39,7 @@ class Mismatch:
     factor: float | None
 
     @classmethod
-    def of(cls, operator: Operator) -> "Mismatch":
+    def of(cls, operator: Operator) -> Mismatch:
         generator = torch.Generator().manual_seed(0)
         x = operator.random_pictures(_PROBES, generator)
         seen = operator.forward(x)

@@ -119,16 +119,16 @@ class Convolution(Operator):
     def twin(self) -> Operator:
         return self if self._periodic is None else self._periodic.with_channels_of(self)
 
-    def with_channels_of(self, other: Operator) -> "Convolution":
+    def with_channels_of(self, other: Operator) -> Convolution:
         if other.shape == self.shape:
             return self
         return self.with_channels(other.channels if len(other.shape) == 3 else None)
 
-    def on(self, shape: Sequence[int], edge: str) -> "Convolution":
+    def on(self, shape: Sequence[int], edge: str) -> Convolution:
         """The same kernel and scale on another picture."""
         return Convolution(shape, self.kernel, self.scale, edge, self.threshold)
 
-    def at_noise(self, relative_noise: float) -> "Convolution":
+    def at_noise(self, relative_noise: float) -> Convolution:
         if self.exact_null or self.threshold is not None:
             return self
         tuned = copy.copy(self)

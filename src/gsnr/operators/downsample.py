@@ -30,7 +30,7 @@ class Downsample(Convolution):
         taps = kernels.named_kernel(kernel, scale) if self._name else kernels.normalised(kernel, "kernel")
         super().__init__(shape, taps, scale, "mirror" if self._name else "unknown")
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Downsample":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Downsample:
         return Downsample((*self.shape[:-2], height, width), self.scale, self._name or self.kernel)
 
     def settings(self) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class _Physics(Function):
 
         def adjoint(y: Tensor) -> Tensor:
             pieces = single(y).flatten().split([part.numel() for part in self._parts])
-            parts = list(map(torch.reshape, pieces, self._parts))
+            parts = list(map(torch.reshape, pieces, self._parts, strict=True))
             if self._is_stacked:
                 return physics.A_adjoint(import_extra("deepinv.utils", "deepinv").TensorList(parts))
             return physics.A_adjoint(parts[0])

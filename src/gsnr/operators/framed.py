@@ -26,7 +26,7 @@ class Framed(Operator):
 
     observed: Constant
 
-    def __init__(self, core: "Convolution", observed: Tensor, frame: list[slice]) -> None:
+    def __init__(self, core: Convolution, observed: Tensor, frame: list[slice]) -> None:
         """`frame` holds the rows and the columns of the outputs that lie inside the user's picture."""
         super().__init__(core.shape, core.measured_shape)
         self._core, self.observed, self._frame = core, Constant(observed), frame
@@ -91,7 +91,7 @@ class Framed(Operator):
         return self._core.power() * self._weights.value.mean()
 
 
-def framed(convolution: "Convolution", known: Tensor | None = None, spread: LinearMap = lambda y: y) -> Scene:
+def framed(convolution: Convolution, known: Tensor | None = None, spread: LinearMap = lambda y: y) -> Scene:
     """The scene behind a convolution's frame. `spread` lays measurements out on its `known` outputs."""
     scale, (*lead, height, width) = convolution.scale, convolution.shape
     step = max(scale, 2)  # margins keep the phase of the sampling, and of a mosaic

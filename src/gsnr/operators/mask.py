@@ -55,7 +55,7 @@ class Mask(Operator):
     def nullity(self) -> int:
         return int((~self.known.value).sum()) * (self.channels if self.planar else 1)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Mask | None":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Mask | None:
         known = self.known.value[..., top : top + height, left : left + width]
         usable = known.shape[-2:] == (height, width) and known.flatten(-2).any(-1).all()
         return Mask((*self.shape[:-2], height, width), known) if usable else None

@@ -144,7 +144,7 @@ class Matrix(Operator):
             return None
         return self.size - self.size // self._entries.columns * len(self._entries.factors[1].value)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> "Matrix | None":
+    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Matrix | None:
         if not self.block:
             return None
         part = copy.copy(self)

@@ -49,7 +49,7 @@ def chart(lines: Sequence[Line], across: str, up: str, *, log: bool = False, top
             y = np.where(y > 0, y, np.nan) if log else y
             width, layer = 1.8 if line.style == "-" else 1.2, 3 - index / 100
             axes.plot(line.x, y, line.style, label=line.label, color=line.colour, lw=width, zorder=layer)
-        if log and any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
+        if log and any(np.isfinite(np.asarray(line.get_ydata())).any() for line in axes.lines):
             axes.set_yscale("log")
             axes.yaxis.set_minor_locator(NullLocator())
             low, high = axes.get_ylim()

@@ -27,7 +27,7 @@ class Schedule:
         ratio = self.first / self.last
         return [self.last * ratio ** (left / max(self.steps - 1, 1)) for left in reversed(range(self.steps))]
 
-    def overridden(self, strength: float | None, steps: int | None) -> "Schedule":
+    def overridden(self, strength: float | None, steps: int | None) -> Schedule:
         last = strength or self.last
         return replace(self, first=max(self.first, last), last=last, steps=steps or self.steps)
 

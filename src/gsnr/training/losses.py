@@ -39,7 +39,7 @@ class Batch:
         noise: float,
         generator: torch.Generator,
         contrast: float = CONTRAST,
-    ) -> "Batch":
+    ) -> Batch:
         truth = operator.pictures(truth)[0]
         return cls(
             truth, operator, add_noise(operator.forward(truth), operator, noise, generator), noise, contrast
