@@ -36,7 +36,7 @@ def operator_jobs(x: torch.Tensor):
         "mask": (gsnr.Mask(shape, known), physics.Inpainting(shape, mask.expand(shape))),
     }
     for name, (ours, theirs) in pairs.items():
-        problem, y = gsnr.Problem(ours, ours(x)), theirs.A(x)
+        problem, y = gsnr.Problem(gsnr.Fidelity(ours, ours(x))), theirs.A(x)
         yield from _products(name, ours, x, theirs, x)
         yield f"{name}: prox", partial(problem.prox, x, 2.0), partial(theirs.prox_l2, x, y, 2.0)
     parts, ours, theirs = x[:, :2], gsnr.KSpace(shape[1:], known), physics.MRI(mask, (2, *shape[1:]))

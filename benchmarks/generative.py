@@ -16,7 +16,7 @@ import torch
 
 import gsnr
 from gsnr.cli.pictures import read_pictures
-from gsnr.experiments.pictures import square
+from gsnr.evaluation.experiments.pictures import square
 from gsnr.solvers.diffusion import DPS, DiffPIR
 from gsnr.solvers.dip import DIP
 from gsnr.solvers.pipelines import load_prior
@@ -57,7 +57,7 @@ def speed(arguments):
 
     x = square(skimage.data.astronaut().transpose(2, 0, 1) / 255, 32)[None]
     y, prior, code = BOX(x), load_prior(MODEL), (64, 4, 4)
-    problem = gsnr.Problem(BOX, y, variance=1e-4)
+    problem = gsnr.Problem(gsnr.Fidelity(BOX, y), variance=1e-4)
     box = torch.nn.functional.pad(torch.full((1, 1, 2, 2), 0.25), (0, 1, 0, 1))  # it needs odd sides
     physics = deepinv.physics.Downsampling((3, 32, 32), box, 2)
     denoiser, measured = deepinv.models.DiffusersDenoiserWrapper(MODEL).requires_grad_(False), physics.A(x)

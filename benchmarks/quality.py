@@ -16,7 +16,7 @@ from cases import FOLDERS, SIDE, Case, load
 from PIL import Image
 
 import gsnr
-from gsnr.linalg.cg import QUICK
+from gsnr.linalg.krylov import QUICK
 
 TRAINING_FREE = {"model": "none", "denoiser": "tv"}
 
@@ -34,12 +34,12 @@ class FastPhysics(deepinv.physics.LinearPhysics):
         self.operator = operator
 
     def prox_l2(self, z, y, gamma, **_):
-        return self.operator.nearest(z, y, 1 / float(gamma), QUICK)
+        return self.operator.data_prox(z, y, 1 / float(gamma), QUICK)
 
 
 def ffdnet_seconds(name: str, case: Case) -> float:
     """For one picture of deepinv's HQS around FFDNet, whose time does not depend on the weights."""
-    steps, colour = {"block-cs": 150, "mri": 50}.get(name, 24), case.operator.channels == 3
+    steps, colour = {"block-cs": 150, "mri": 50}.get(name, 24), case.operator.space.channels == 3
     size = {"n_conv_layers": 12, "nf": 96, "img_channels": 3} if colour else {}
     network = deepinv.models.FFDNet(**size, pretrained=None).eval().to(memory_format=torch.channels_last)
     sigmas = np.geomspace(0.2, 0.01, steps)
@@ -143,7 +143,7 @@ def deepinv_tv(case: Case, weight: float, steps: int, inner: dict) -> list[tuple
             0,
             deepinv.physics.Inpainting(operator.shape, operator.known.value.float().expand(operator.shape)),
         )
-        start = operator.sketch(y)  # a better start than its own
+        start = operator.initial_guess(y)  # a better start than its own
     trace, spent = [], []
     for one, first, truth in zip(y.split(1), start.split(1), truths, strict=True):
         prior, scores, seconds = deepinv.optim.TVPrior(), [], []

@@ -19,7 +19,7 @@ from PIL import Image
 from torch import Tensor
 
 import gsnr
-from gsnr.diagnostics.error_bars import Case, calibrate
+from gsnr.uncertainty.error_bars import Case, calibrate
 
 FITTED_SIDE, HELD_OUT_SIDE, LEAST_SIDE = 192, 320, 120  # the promise is for pictures of a usual size
 MARGIN = 12  # of the scene beyond a blurred frame
@@ -100,7 +100,7 @@ def masked(scene: Tensor, rng: np.random.Generator) -> Measured:
 
 def sensed(scene: Tensor, rng: np.random.Generator) -> Measured:
     x = sometimes_grey(in_whole_blocks(scene, 33), rng, 1)
-    operator = block_sensing(33, int(rng.choice([5, 10, 10, 25])), 0).patch(*x.shape[-2:])
+    operator = block_sensing(33, int(rng.choice([5, 10, 10, 25])), 0).patch(x.shape[-2:])
     return measured(x, operator, rng, 0.2, 0.04)
 
 

@@ -71,9 +71,9 @@ class Instruments:
         self._photographs, self._grey, self._device = photographs, grey, device
 
     def _truth(self, operator: gsnr.Operator, generator: torch.Generator, mri: float = 0.03) -> Tensor:
-        side = operator.scene().operator.shape[-1] if operator.channels == 3 else operator.shape[-1]
+        side = operator.scene().operator.shape[-1] if operator.space.channels == 3 else operator.shape[-1]
         count, side = max(2, round(4 * (SIDE / side) ** 2)), operator.shape[-1]
-        if operator.channels == 3:
+        if operator.space.channels == 3:
             return self._photographs.draw(count, side, generator, vivid=0.15)
         return self._grey.draw(count, side, generator, mri)
 
@@ -118,7 +118,7 @@ class Instruments:
                     operator = gsnr.Blurred(operator, random_psf(rng))
                     noise = max(noise, 0.002)
         truth = self._truth(operator, generator, mri)
-        if operator.complex_pictures:
-            phase = gaussian_filter(rng.normal(size=operator.shape[-2:]), 20, mode="nearest") * 20
+        if operator.space.is_complex:
+            phase = gaussian_filter(rng.normal(size=operator.space.sides), 20, mode="nearest") * 20
             truth = truth[:1] * torch.from_numpy(np.exp(1j * (phase + rng.uniform(0, 7)))).to(torch.complex64)
         return Batch.measured(truth.to(self._device), operator, noise, generator, contrast)

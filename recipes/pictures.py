@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
-from gsnr.training.patches import Patches
+from gsnr.training.examples import Patches
 
 HELD_OUT_EVERY = 10  # every tenth file is kept out, for validation and for calibrating error bars
 

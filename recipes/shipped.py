@@ -21,14 +21,13 @@ from pictures import GreyPictures, Photographs, as_tensor, dyed, split
 from PIL import Image
 
 import gsnr
-from gsnr.devices import pick_device
+from gsnr.linalg.contexts import seeded
+from gsnr.linalg.hardware import pick_device
 from gsnr.networks.compact import CompactNet
-from gsnr.networks.seeding import seeded
 from gsnr.training import losses
-from gsnr.training.checkpoints import Checkpoint
-from gsnr.training.loop import Budget, Loss, fit
-from gsnr.training.patches import uniform
-from gsnr.validation import Crops, tuned
+from gsnr.training.examples import uniform
+from gsnr.training.loop import Budget, Checkpoint, Loss, fit
+from gsnr.training.validation import Crops, tuned
 
 WEIGHTS = Path(gsnr.__file__).parent / "weights"
 MOST_NOISE = 0.012  # for a predictor, at a contrast of 0.2; above it the denoiser alone does better
@@ -62,7 +61,11 @@ def inside_the_solver(network: CompactNet, data: Path) -> Loss:
     def plain(generator: torch.Generator) -> torch.Tensor:
         return (colour if uniform(generator, 0, 1) < 0.7 else grey).draw(3, SIDE, generator).to(DEVICE)
 
-    return losses.solver_loss(network, Instruments(colour, grey, DEVICE), plain)
+    return losses.solver_loss(gsnr.Model("ar", network), Instruments(colour, grey, DEVICE), plain)
+
+
+def as_predictor(network: CompactNet) -> gsnr.Model:
+    return gsnr.Model("predictor", network, graph={"a": 0.1}, training={"symmetries": [0]})
 
 
 def mosaics(pictures: tuple, dye: bool, noisy: float) -> Callable[[CompactNet, Path], Loss]:
@@ -71,7 +74,7 @@ def mosaics(pictures: tuple, dye: bool, noisy: float) -> Callable[[CompactNet, P
             x = photographs(data, *pictures).draw(10, MOSAIC.shape[-1], generator, 0.4 if dye else 0.6)
             return measured(dyed(x, generator) if dye else x, MOSAIC, noisy, generator)
 
-        return losses.predictor_loss(network, draw)
+        return losses.predictor_loss(as_predictor(network), draw)
 
     return loss
 
@@ -88,7 +91,7 @@ def reductions(
             y[0] = operator.forward(batch.truth[:1])[0, 0].lerp(y[0, 0], 1 / math.sqrt(3))
             return replace(batch, y=y)
 
-        return losses.predictor_loss(network, draw)
+        return losses.predictor_loss(as_predictor(network), draw)
 
     return loss
 
@@ -181,7 +184,7 @@ def publish(name: str, data: Path, work: Path) -> None:
     if stage.operator is not None:
         about |= {"symmetries": list(range(stage.symmetries)), "relative_noise": MOST_NOISE / 0.2}
         pictures = [
-            as_tensor(Image.open(file), 1.0 if stage.operator.planar else 0.6).float()
+            as_tensor(Image.open(file), 1.0 if stage.operator.structure.channelwise else 0.6).float()
             for file in split(data / "natural")[1][::3]
         ]
         model = gsnr.Model("predictor", network, stage.operator.settings(), {"a": 0.1}, about)

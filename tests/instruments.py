@@ -25,6 +25,8 @@ COMPLEX = WIDE[:10] + 1j * WIDE[10:]
 SPARSE = WIDE * (_random.random(WIDE.shape) < 0.2)
 MIXING, TILE = _random.standard_normal((40, 180)), _random.standard_normal((2, 4))
 SPARSELY = _random.random((9, 15)) < 0.2
+GAINS = KNOWN * (1 + _random.random(KNOWN.shape))
+PHASES = np.exp(6j * _random.random(COLOUR)) * KNOWN_BY_CHANNEL
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Instrument:
     make: Callable
     dense: Callable
     threshold: float = 1e-10  # of the effective null space
-    twin: Callable | None = None  # the matrix that defines the null space, if it is another
+    surrogate: Callable | None = None  # the matrix that defines the null space, if it is another
     accuracy: float = 1e-10
 
     @cached_property
@@ -44,11 +46,11 @@ class Instrument:
         return self.dense()
 
     def over_its_field(self, matrix):
-        return matrix if self.operator.complex_pictures else oracle.real_rows(matrix)
+        return matrix if self.operator.space.is_complex else oracle.real_rows(matrix)
 
     @cached_property
     def seen(self):
-        return self.over_its_field(self.twin() if self.twin else self.matrix)
+        return self.over_its_field(self.surrogate() if self.surrogate else self.matrix)
 
     @cached_property
     def null_projector(self):
@@ -57,14 +59,17 @@ class Instrument:
 
     def pictures(self, *batch):
         count = int(np.prod(batch))
-        pictures = self.operator.random_pictures(count, torch.Generator().manual_seed(1))
+        pictures = self.operator.space.random(count, torch.Generator().manual_seed(1))
         return pictures.numpy().reshape(*batch, *self.operator.shape)
 
 
-def _blur(shape, psf, border, twin=None):
+def _blur(shape, psf, border, surrogate=None):
     mode = "wrap" if border == "periodic" else "reflect"
     return Instrument(
-        lambda: gsnr.Blur(shape, psf, border, 0.1), lambda: oracle.convolution(shape, psf, 1, mode), 0.1, twin
+        lambda: gsnr.Blur(shape, psf, border, 0.1),
+        lambda: oracle.convolution(shape, psf, 1, mode),
+        0.1,
+        surrogate,
     )
 
 
@@ -155,6 +160,32 @@ INSTRUMENTS = {
     "blurred x2": _blurred(lambda: gsnr.Downsample(COLOUR, 2, "box"), lambda: oracle.box(COLOUR, 2)),
     "blurred bayer": _blurred(lambda: gsnr.Bayer(COLOUR), lambda: oracle.bayer(COLOUR, "RGGB")),
     "blurred mask": _blurred(lambda: gsnr.Mask(COLOUR, KNOWN), lambda: oracle.mask(COLOUR, KNOWN)),
+    "diagonal": Instrument(lambda: gsnr.Diagonal(COLOUR, GAINS), lambda: np.diag(np.tile(GAINS.ravel(), 3))),
+    "diagonal complex": Instrument(lambda: gsnr.Diagonal(COLOUR, PHASES), lambda: np.diag(PHASES.ravel())),
+    "k-space of a coil": Instrument(
+        lambda: gsnr.KSpace(COLOUR, KNOWN) @ gsnr.Diagonal(COLOUR, PHASES),
+        lambda: oracle.kspace(COLOUR, KNOWN) * PHASES.ravel(),
+    ),
+    "k-space of a real picture": Instrument(
+        lambda: gsnr.KSpace(COLOUR, KNOWN) @ gsnr.Mask(COLOUR, KNOWN_BY_CHANNEL),
+        lambda: oracle.kspace(COLOUR, KNOWN) @ oracle.mask(COLOUR, KNOWN_BY_CHANNEL),
+    ),
+    "masked k-space": Instrument(
+        lambda: gsnr.Mask(COLOUR, KNOWN_BY_CHANNEL) @ gsnr.KSpace(COLOUR, KNOWN),
+        lambda: oracle.mask(COLOUR, KNOWN_BY_CHANNEL) @ oracle.kspace(COLOUR, KNOWN),
+    ),
+    "masked x2": Instrument(
+        lambda: gsnr.Mask((3, 3, 5), KNOWN[:3, :5]) @ gsnr.Downsample(COLOUR, 2, "box"),
+        lambda: oracle.mask((3, 3, 5), KNOWN[:3, :5]) @ oracle.box(COLOUR, 2),
+    ),
+    "weighted rows": Instrument(
+        lambda: gsnr.Diagonal(gsnr.Space((20,), dimensions=1), np.arange(20, 40)) @ gsnr.Matrix(WIDE, GREY),
+        lambda: np.arange(20, 40)[:, None] * WIDE,
+    ),
+    "stack": Instrument(
+        lambda: gsnr.Stack([gsnr.Matrix(COMPLEX, GREY), gsnr.Mask(GREY, SAMPLED)]),
+        lambda: np.vstack([COMPLEX.real, COMPLEX.imag, oracle.mask(GREY, SAMPLED)]),
+    ),
     "numpy pair": _matrix(WIDE, lambda a: (lambda x: a @ x.ravel(), lambda y: a.T @ y)),
     "torch function": _matrix(DEFICIENT, lambda a: lambda x: torch.tensor(a) @ x.flatten()),
     "complex function": _matrix(COMPLEX, lambda a: lambda x: torch.tensor(a) @ (x.flatten() + 0j)),

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,10 @@ from cli.scenes import PSF, grey, holes, photograph, save
 from files.dng import write_dng
 
 from gsnr.cli import app
+from gsnr.cli.instruments.base import flag
+from gsnr.cli.options import instrument_of, typed
 from gsnr.files import Picture, file_of, is_raw, write_picture
-from gsnr.jobs.instrument import flag
+from gsnr.restoration.recipes import recipe_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -54,8 +58,9 @@ def save_array(spec, array):
 
 def make_instrument(instrument):
     """The files that the options name. Returns a true picture of a size that suits them."""
-    size = instrument.fixed_size if instrument.shape else (2 * int(instrument.block or SIDE // 2),) * 2
-    pixels = int(instrument.block) ** 2 if instrument.block else size[0] * size[1]
+    block = int(getattr(instrument, "block", None) or 0)
+    size = instrument.fixed_size if instrument.shape else (2 * (block or SIDE // 2),) * 2
+    pixels = block**2 or size[0] * size[1]
     rows = np.abs(np.arange(size[0]) - size[0] // 2)[:, None]
     arrays = {
         "blur": lambda: PSF,
@@ -65,7 +70,7 @@ def make_instrument(instrument):
         "matrix": lambda: np.random.default_rng(0).standard_normal((pixels // 10, pixels)),
     }
     for name, make in arrays.items():
-        if (spec := getattr(instrument, name)) and "." in spec and not spec.startswith("gaussian:"):
+        if (spec := getattr(instrument, name, None)) and "." in spec and not spec.startswith("gaussian:"):
             save_array(spec, make())
     return grey(*size) if instrument.encodes else photograph(*size)
 
@@ -81,7 +86,7 @@ def test_command_examples(command, line):
         return  # the demo runs in test_install.py, and the long commands in their own tests
     if re.search(r"--scheduler|--device|safetensors|drunet|dncnn|dip|dps|diffpir|mpgd|--graph \S+\.", line):
         return
-    source, instrument = given["source"], given["instrument"]
+    source, instrument = given["source"], instrument_of(given["measuring"], required=False)
     truth = make_instrument(instrument)
     if not source.suffix:
         source.mkdir(parents=True)
@@ -92,7 +97,7 @@ def test_command_examples(command, line):
         save(source, truth)
     else:
         save("truth.png", truth)
-        options = [f"{flag(name)}={value}" for name, value in vars(instrument).items() if value]
+        options = [f"{flag(name)}={value}" for name, value in typed(given["measuring"]).items()]
         command(
             ["simulate", "truth.png", "-o", str(source), *(word.removesuffix("=True") for word in options)]
         )
@@ -108,3 +113,13 @@ def test_every_option_is_on_the_commands_page(name):
     options = {argument.name for argument in arguments if argument.name.startswith("--")}
     assert options
     assert {option for option in options if not re.search(rf"`{option}[` ]", page)} == set()
+
+
+def test_the_manual_has_the_recipe_table():
+    assert recipe_table() in PAGES["method.md"]
+
+
+def test_every_dotted_name_works_after_a_plain_import():
+    names = {name for text in PAGES.values() for name in re.findall(r"`(gsnr(?:\.\w+)+)", text)}
+    assert "gsnr.report.analysis_page" in names
+    subprocess.run([sys.executable, "-c", "\n".join(["import gsnr", *sorted(names)])], check=True)

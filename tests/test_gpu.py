@@ -7,7 +7,7 @@ from photos import decibels, photo, streak
 
 import gsnr
 from gsnr.diagnostics.coverage import coverage, empirical_variances
-from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.modes.spectrum import Spectrum
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -1,27 +1,29 @@
-"""Each part of the package imports only from earlier layers, even inside functions."""
+"""The package keeps the shape that docs/architecture.md describes."""
 
+import annotationlib
 import ast
+import graphlib
+import inspect
+import re
+from collections import Counter
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import gsnr
+from gsnr.restoration.settings import Options
 
 PACKAGE = Path(gsnr.__file__).parent
 # Parts joined by ">" may import leftwards. Those that only share a line may not import each other.
 LAYERS = """
-errors progress
-linalg devices
-operators graphs networks files
-modes denoisers problem simulation scores
-predictors solvers penalty
-noise>estimates settings model
-diagnostics training>baselines
-shipped>solver_choice>terms>plan>restorer
-validation
-trainer>evaluation>experiments analysis stacked>export report
-jobs
-cli
+errors>linalg>space
+operators sensors graphs networks files
+modes>objective denoisers
+predictors solvers models
+uncertainty>restoration
+diagnostics>training>evaluation
+report>cli
 """
 PLACES = {
     part: (depth, chain, position)
@@ -29,11 +31,18 @@ PLACES = {
     for chain in line.split()
     for position, part in enumerate(chain.split(">"))
 }
+TREES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        file.read_bytes()
+    )
+    for file in PACKAGE.rglob("*.py")
+}
+PUBLIC = {name: getattr(gsnr, name) for name in gsnr.__all__ if not inspect.ismodule(getattr(gsnr, name))}
 
 
-def imported_parts(source):
-    """The top-level parts of gsnr that some code reaches, by import or through a public name."""
-    for node in ast.walk(ast.parse(source)):
+def imported(tree):
+    """The modules of gsnr that some code reaches, by an import anywhere in it or through a public name."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             paths = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -43,38 +52,66 @@ def imported_parts(source):
             paths = [f"{node.value.id}.{node.attr}"]
         else:
             continue
-        for package, name, *_ in (f"{path}.".split(".") for path in paths):
-            if package == "gsnr" and name and not name.startswith("_"):
-                yield gsnr._MODULES.get(name, name).partition(".")[0]
+        for path in (path.removeprefix("gsnr.") for path in paths if re.match(r"gsnr\.[^_]", path)):
+            path = PUBLIC[path].__module__.removeprefix("gsnr.") if path in PUBLIC else path
+            yield path if path in TREES else path.rpartition(".")[0]
 
 
-def may_import(part, other):
-    (depth, chain, position), (other_depth, other_chain, other_position) = PLACES[part], PLACES[other]
-    return other_depth < depth or (chain == other_chain and other_position <= position)
+def may_import(module, other):
+    (depth, chain, position), there = (PLACES[name.partition(".")[0]] for name in (module, other))
+    return there[0] < depth or (chain == there[1] and there[2] <= position)
 
 
 def test_every_form_of_import_is_seen():
     source = (
-        "import gsnr.cli\nfrom gsnr import plan, TV\ndef f():\n from gsnr.modes.base import x\n gsnr.restore"
+        "import gsnr.cli\nfrom gsnr import space, TV\ndef f():\n from gsnr.modes.base import x\n gsnr.restore"
     )
-    assert set(imported_parts(source)) == {"cli", "plan", "denoisers", "modes", "restorer"}
-    assert not may_import("solvers", "penalty")
-    assert not may_import("plan", "restorer")
+    expected = {"cli", "space", "denoisers.classic", "modes.base", "restoration.restorer"}
+    assert set(imported(ast.parse(source))) == expected
+    assert not may_import("solvers.pnp", "predictors.field")
+    assert not may_import("uncertainty", "restoration")
 
 
-@pytest.mark.parametrize("part", PLACES)
-def test_imports_point_to_earlier_layers(part):
-    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
-    assert files
-    wrong = {
-        f"{file.relative_to(PACKAGE)} imports {other}"
-        for file in files
-        for other in imported_parts(file.read_text("utf-8"))
-        if not may_import(part, other)
+def test_imports_point_to_earlier_layers():
+    modules = TREES.keys() - {"__init__"}
+    assert {name.partition(".")[0] for name in modules} == PLACES.keys()
+    assert not {
+        (name, other) for name in modules for other in imported(TREES[name]) if not may_import(name, other)
     }
-    assert not wrong
 
 
-def test_every_part_has_a_layer():
-    parts = {file.relative_to(PACKAGE).parts[0].removesuffix(".py") for file in PACKAGE.rglob("*.py")}
-    assert parts - {"__init__"} <= PLACES.keys()
+def test_no_imports_run_in_a_circle():
+    graph = {name: set(imported(tree)) - {name} for name, tree in TREES.items()}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("operators.base") < order.index("restoration.restorer")
+
+
+def test_each_class_name_occurs_once():
+    nodes = (node for tree in TREES.values() for node in ast.walk(tree))
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_nothing_asks_for_an_operators_class():
+    kinds = {
+        name for name, thing in PUBLIC.items() if inspect.isclass(thing) and issubclass(thing, gsnr.Operator)
+    }
+    kinds = (kinds | {"Convolution", "Framed", "Product"}) - {"Operator"}
+    calls = (node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.Call))
+    asked = (ast.unparse(call.args[1]) for call in calls if ast.unparse(call.func) == "isinstance")
+    assert [text for text in asked if kinds & set(re.findall(r"\w+", text))] == []
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if not name.endswith("Error")])
+def test_public_signatures_are_typed_and_their_parameters_documented(name):
+    documented = re.findall(
+        r"\w+", " ".join(re.findall(r"(?m)^[\w*, ]+(?=\n    )", inspect.getdoc(PUBLIC[name])))
+    )
+    signature = inspect.signature(PUBLIC[name], annotation_format=annotationlib.Format.STRING)
+    assert set(signature.parameters) <= set(documented)
+    untyped = [one.name for one in signature.parameters.values() if one.annotation in ("Any", one.empty)]
+    assert set(untyped) <= {"image", "error_bars"}  # an array or a tensor, as the measurements were
+
+
+def test_the_keyword_options_are_the_settings():
+    assert Options.__optional_keys__ == {field.name for field in fields(gsnr.Settings)}

@@ -9,8 +9,8 @@ from photos import photo, streak
 
 import gsnr
 from gsnr.linalg import transforms
-from gsnr.networks.seeding import seeded
-from gsnr.shipped import shipped_model
+from gsnr.linalg.contexts import seeded
+from gsnr.models.model import shipped_model
 from gsnr.training.loop import Budget, fit
 
 SHAPE = (3, 24, 24)

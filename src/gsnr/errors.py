@@ -1,7 +1,9 @@
 """The errors that gsnr raises. Each message is one line: the cause, then the remedy."""
 
+import math
 from collections.abc import Collection
 from importlib import import_module
+from numbers import Real
 from types import ModuleType
 
 
@@ -24,6 +26,21 @@ class ConvergenceError(GsnrError):
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"unknown {what} {value!r}; choose one of {', '.join(choices)}")
+
+
+def check_number(what: str, value: object, zero: bool = False) -> None:
+    """Refuse anything but None and finite numbers above 0, or from 0 up if `zero`."""
+    number = float(value) if isinstance(value, Real) else math.nan
+    if value is not None and not (0 < number < math.inf or (zero and number == 0)):
+        raise InputError(f"{what} must be a number {'of at least' if zero else 'above'} 0, not {value!r}")
+
+
+def check_whole(what: str, value: object, least: int = 1) -> None:
+    """Refuse anything but None and whole numbers from `least` up."""
+    if value is not None and not (
+        isinstance(value, Real) and least <= float(value) < math.inf and value % 1 == 0
+    ):
+        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

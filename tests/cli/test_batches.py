@@ -168,7 +168,7 @@ def test_error_bars_and_reports_go_into_folders_and_can_be_added_later(command):
 
 
 def test_an_absent_scheduler_is_one_line(command, monkeypatch):
-    monkeypatch.setattr("gsnr.jobs.batch._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("gsnr.cli.batch._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as ours:  # bound, so that the port is nobody else's, but not listening
         ours.bind(("127.0.0.1", 0))
         command.refuses(f"{RUN} --scheduler tcp://127.0.0.1:{ours.getsockname()[1]}", "no Dask scheduler")

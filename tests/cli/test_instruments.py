@@ -10,8 +10,7 @@ import scipy.sparse
 import tifffile
 from cli.scenes import PSF, QUICK, block_means, blurred, grey, holes, kspace, mosaic, photograph, psnr, save
 from files.test_arrays import save_v73
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from numpy.testing import assert_allclose
 
 MATRIX = np.random.default_rng(0).standard_normal((70, 12 * 10))

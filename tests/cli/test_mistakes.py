@@ -98,7 +98,7 @@ def test_arguments(command, line, cause):
         ("a.png --overwrite", "never replaced"),
         ("./sub/../a.png --overwrite", "never replaced"),
         ("link.png --overwrite", "never replaced"),
-        ("twin.png --overwrite", "never replaced"),
+        ("surrogate.png --overwrite", "never replaced"),
         ("y.npy", "--overwrite"),
         ("nowhere/x.png", "does not exist"),
         ("x.docx", ".png"),
@@ -110,7 +110,7 @@ def test_outputs_are_refused_before_the_work(command, monkeypatch, output, cause
     monkeypatch.setattr(gsnr.Restorer, "__init__", None)
     Path("sub").mkdir()
     Path("link.png").symlink_to("a.png")
-    os.link("a.png", "twin.png")
+    os.link("a.png", "surrogate.png")
     command.refuses(f"restore a.png --missing holes.png -o {output}", cause)
 
 

@@ -6,10 +6,12 @@ from photos import decibels, photo
 from skimage.restoration import denoise_tv_chambolle
 
 import gsnr
-from gsnr.denoisers import external, recurrent, wrappers
+from gsnr.denoisers import external
+from gsnr.denoisers.wrappers import Recurrent
+from gsnr.linalg.contexts import seeded
+from gsnr.linalg.executor import Executor
+from gsnr.models.model import shipped_model
 from gsnr.networks.dncnn import LipDnCNN
-from gsnr.networks.seeding import seeded
-from gsnr.shipped import shipped_model
 
 
 def noisy(clean, sigma):
@@ -81,18 +83,17 @@ def test_the_shipped_denoiser_beats_tv_in_any_units(channels, sigma):
     assert decibels((network(2000 * x - 700, 2000 * sigma) + 700) / 2000, result.numpy()) > 55
 
 
-def test_tiles_leave_no_seam(monkeypatch):
+def test_tiles_leave_no_seam():
     x, network = noisy(photo(side=(150, 171))[None], 0.05), shipped_model("denoiser").network.cpu()
 
-    def twice():
-        denoise = recurrent.Recurrent(network)
+    def twice(executor):
+        denoise = Recurrent(network, executor)
         return denoise(denoise(x, 0.05).lerp(x, 0.5), 0.03)
 
-    whole, remembered = network(x, 0.05), twice()
-    for module in (wrappers, recurrent):
-        monkeypatch.setattr(module, "NETWORK_TILE", 48)
-    assert 0 < (wrappers.Tiled(network, network.period)(x, 0.05) - whole).abs().max() < 2 / 255
-    assert 0 < (twice() - remembered).abs().max() < 2 / 255
+    whole, remembered = network(x, 0.05), twice(Executor())
+    tiled = Executor(network.period, tile=48)
+    assert 0 < (tiled(network)(x, 0.05) - whole).abs().max() < 2 / 255
+    assert 0 < (twice(tiled) - remembered).abs().max() < 2 / 255
 
 
 def test_no_layer_of_lip_dncnn_stretches_a_picture():

@@ -7,7 +7,7 @@ import torch
 
 import gsnr
 from gsnr.diagnostics.conditioning import conditioning, data_conditioning, measured_range
-from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.modes.spectrum import Spectrum
 from gsnr.predictors.field import FieldMean
 from gsnr.solvers.driver import run
 from gsnr.solvers.pnp import PGD
@@ -19,7 +19,9 @@ KNOWN = np.random.default_rng(0).random((7, 9)) < 0.4
 
 
 def graph_problem(gamma_graph, form="null"):
-    return gsnr.Problem(BOX, BOX(TRUTH), gsnr.Penalty(BOX, gsnr.Grid(), gamma_graph=gamma_graph, form=form))
+    return gsnr.Problem(
+        gsnr.Fidelity(BOX, BOX(TRUTH)), gsnr.Penalty(BOX, gsnr.Grid(), gamma_graph=gamma_graph, form=form)
+    )
 
 
 def descend(problem, x, steps, step=None):
@@ -110,7 +112,7 @@ def test_the_adjoint_is_no_starting_point():
 
 def test_the_contraction_is_towards_the_fixed_point_and_not_the_truth():
     problem, hessian = graph_problem(0.01), conditioning(Spectrum(BOX), gamma_graph=0.01)
-    fixed = BOX.pinv(problem.y)
+    fixed = BOX.pinv(problem.fidelity.y)
     assert (descend(problem, TRUTH, 1, hessian.best_step) - TRUTH).norm() > 0.1
     distances = np.array(
         [(descend(problem, TRUTH, k, hessian.best_step) - fixed).norm() for k in range(1, 8)]

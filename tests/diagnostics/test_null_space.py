@@ -9,8 +9,8 @@ import torch
 import gsnr
 from gsnr.diagnostics import coverage as cover
 from gsnr.diagnostics.predictability import draw_fields, field_predictability, r_squared
-from gsnr.diagnostics.spectrum import Spectrum
 from gsnr.graphs.named import as_graph
+from gsnr.modes.spectrum import Spectrum
 
 RNG = np.random.default_rng(0)
 KNOWN, GAUSSIAN = RNG.random((7, 9)) < 0.4, RNG.standard_normal((12, 48))
@@ -33,7 +33,9 @@ def dense(name):
     """The spectrum, H, the precision Q and the modes as columns."""
     operator, matrix, graph = CASES[name]
     spectrum = Spectrum(operator, graph)
-    precision = oracle.laplacian(graph, operator.shape, operator.border) + 0.01 * np.eye(operator.size)
+    precision = oracle.laplacian(graph, operator.shape, operator.structure.border) + 0.01 * np.eye(
+        operator.space.size
+    )
     modes = spectrum.modes.synthesize(np.eye(spectrum.nullity)).reshape(spectrum.nullity, -1).T
     return spectrum, matrix, precision, modes
 
@@ -195,7 +197,7 @@ def test_the_filter_agrees_with_the_exact_back_end():
 def test_drawn_fields_have_the_precision_asked_for(graph):
     operator = gsnr.Mask((3, 4, 5), np.eye(4, 5))
     fields = draw_fields(
-        operator, as_graph(graph, operator.shape, "mirror"), 4000, torch.Generator().manual_seed(0)
+        operator, as_graph(graph, operator.space, "mirror"), 4000, torch.Generator().manual_seed(0)
     )
     root = np.linalg.cholesky(oracle.laplacian(graph, operator.shape) + 0.01 * np.eye(60))
     np.testing.assert_allclose(np.cov((fields.flatten(1).numpy() @ root).T), np.eye(60), atol=0.09)

@@ -7,10 +7,10 @@ import torch
 
 import gsnr
 from gsnr.diagnostics import recovery
-from gsnr.diagnostics.conditioning import Conditioning, conditioning, data_conditioning
-from gsnr.diagnostics.constants import DenoiserConstants, sample_constants, size
-from gsnr.diagnostics.evidence import Figure
-from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.diagnostics.conditioning import Conditioning, Figure, conditioning, data_conditioning
+from gsnr.diagnostics.recovery import DenoiserConstants, sample_constants
+from gsnr.linalg.arrays import length
+from gsnr.modes.spectrum import Spectrum
 from gsnr.solvers.pnp import PGD, RED
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).standard_normal((32, 32)))[0]
@@ -27,7 +27,7 @@ HESSIAN, CONSTANTS = Conditioning(*proven(0.5, 1)), DenoiserConstants(*proven(0.
 def towards_the_cube(x, alpha=0.2):
     """Its residual is α-Lipschitz, at most α / 2 long, and zero on the unit cube."""
     outside = x - x.clamp(0, 1)
-    return x - alpha * outside * min(1, 0.5 / (size(outside) or 1))
+    return x - alpha * outside * min(1, 0.5 / (length(outside) or 1))
 
 
 def uniform(seed, shape=(4, 8)):
@@ -39,7 +39,7 @@ def iterates(problem, denoise, x, step, steps, solver=PGD):
 
 
 def distances(path, truth):
-    return np.array([size(x - truth) for x in path])
+    return np.array([length(x - truth) for x in path])
 
 
 def test_the_admissible_steps_are_those_with_c_below_one():
@@ -56,7 +56,11 @@ def test_the_admissible_steps_are_those_with_c_below_one():
 def test_theorem_1(seed):
     truth = uniform(seed)
     path = iterates(
-        gsnr.Problem(INJECTIVE, INJECTIVE(truth)), towards_the_cube, 9 * uniform(99) - 4, 4 / 3, 15
+        gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth))),
+        towards_the_cube,
+        9 * uniform(99) - 4,
+        4 / 3,
+        15,
     )
     errors = distances(path, truth)
     assert (errors[1:] <= recovery.printed_factor(HESSIAN, CONSTANTS.alpha, 4 / 3).value * errors[:-1]).all()
@@ -65,9 +69,9 @@ def test_theorem_1(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_theorem_2(seed):
     truth, noise = 1.4 * uniform(seed) - 0.2, 0.1 * uniform(seed + 50, (32,))
-    problem, distance = gsnr.Problem(INJECTIVE, INJECTIVE(truth) + noise), size(truth - truth.clamp(0, 1))
+    problem, distance = gsnr.Problem(INJECTIVE, INJECTIVE(truth) + noise), length(truth - truth.clamp(0, 1))
     bound = recovery.theorem_2(problem, HESSIAN, CONSTANTS, 4 / 3, truth, Figure(distance, True))
-    assert bound.offset.value == pytest.approx(1.4 * ((1 + 8**0.5) * distance + 8**0.5 * size(noise) + 0.6))
+    assert bound.offset.value == pytest.approx(1.4 * ((1 + 8**0.5) * distance + 8**0.5 * length(noise) + 0.6))
     errors = distances(iterates(problem, towards_the_cube, 9 * uniform(99), 4 / 3, 30), truth)
     assert (errors <= bound.errors(errors[0], 30)).all()
     assert bound.errors(errors[0], 30)[-1] == pytest.approx(bound.limit.value)
@@ -80,7 +84,7 @@ def test_theorem_3_needs_a_common_zero():
         problem = gsnr.Problem(INJECTIVE, INJECTIVE(truth) + noise * (uniform(1, (32,)) - 0.5))
         pnp = iterates(problem, towards_the_cube, 3 * uniform(2), 4 / 3, 60)[-1]
         red = iterates(problem, towards_the_cube, 3 * uniform(2), 0.9, 120, RED)[-1]
-        for gap in (size(pnp - red), recovery.red_drift(problem, towards_the_cube, pnp).value):
+        for gap in (length(pnp - red), recovery.red_drift(problem, towards_the_cube, pnp).value):
             assert gap < 1e-12 if agree else gap > 1e-4
 
 
@@ -127,7 +131,7 @@ def test_the_factor_is_safe_for_a_projector_once_the_iterate_is_in_its_range():
 
 def test_samples_flatter_and_so_can_refute_but_never_certify():
     truth = 1.4 * uniform(0) - 0.2
-    problem = gsnr.Problem(INJECTIVE, INJECTIVE(truth))
+    problem = gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth)))
     found = sample_constants(towards_the_cube, INJECTIVE, torch.cat([truth, uniform(1)]), 0.03)
     assert 0.05 < found.delta.value <= 0.1 + 1e-12
     assert 0.1 < found.alpha.value <= 0.2 + 1e-12
@@ -171,8 +175,15 @@ def test_the_term_gives_a_recovery_bound_despite_a_null_space(noise, guess):
     assert slides.factor.value == pytest.approx(0.81, abs=0.005)
     errors = distances(iterates(problem, denoise, 3 * uniform(3, (16, 16)), step, 80), truth)
     assert (errors[1:] <= joined.factor.value * errors[:-1] + joined.offset.value).all()
-    assert joined.limit.value == pytest.approx(size(problem.grad(truth)) / hessian.least.value)
+    assert joined.limit.value == pytest.approx(length(problem.grad(truth)) / hessian.least.value)
     assert 0.1 < errors[-1] < joined.limit.value < slides.limit.value  # the first is bias, even with no noise
     assert joined.standing == "certified"
-    alone = gsnr.Problem(operator, y), data_conditioning(operator), denoise, constants.lipschitz, 1.0, truth
+    alone = (
+        gsnr.Problem(gsnr.Fidelity(operator, y)),
+        data_conditioning(operator),
+        denoise,
+        constants.lipschitz,
+        1.0,
+        truth,
+    )
     assert recovery.joined_bound(*alone).standing == "refuted"

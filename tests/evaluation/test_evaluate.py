@@ -11,10 +11,10 @@ import torch
 from photos import photo, streak
 
 import gsnr
-from gsnr.baselines.end_to_end import END_TO_END
-from gsnr.evaluation import METHODS, Training
+from gsnr.evaluation.methods import METHODS
+from gsnr.evaluation.rivals.end_to_end import END_TO_END
 from gsnr.evaluation.table import Table
-from gsnr.evaluation.training import SUBSPACES
+from gsnr.evaluation.training import SUBSPACES, Training
 
 BOX = gsnr.Downsample((3, 24, 24), 2, "box")
 TRUTHS = [photo(side=24), photo("coffee", 24)]
@@ -57,7 +57,7 @@ INSTRUMENTS = {
 @pytest.mark.parametrize("name", INSTRUMENTS)
 def test_rivals_survive_saving_on_other_instruments(name, tmp_path):
     operator = INSTRUMENTS[name]
-    truth, *examples = [x if operator.channels == 3 else x[0] for x in (TRUTHS[0], *EXAMPLES)]
+    truth, *examples = [x if operator.space.channels == 3 else x[0] for x in (TRUTHS[0], *EXAMPLES)]
     training, options = brief_training(examples), {"noise": 0.03, "steps": 2, "device": "cpu"}
     fresh = gsnr.evaluate(truth, operator, RIVALS, training=training, **options)
     paths = {model.kind: tmp_path / f"{model.kind}.safetensors" for model in training.models.values()}

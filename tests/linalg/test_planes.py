@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import scipy.fft
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from instruments import assert_close
 
 from gsnr.linalg.borders import mirrored_index, smooth_fill
+from gsnr.linalg.executor import Executor, spans
 from gsnr.linalg.ties import scatter
-from gsnr.linalg.tiles import in_tiles, spans
 from gsnr.linalg.transforms import dct, dct_by_fft, hartley, idct, idct_by_fft
 
 
@@ -65,14 +64,15 @@ def test_the_numbers_that_break_ties_never_change():
 def test_tiles_cover_the_picture_and_their_rims_do_not_count(height, width, tile, margin, period):
     x, rim = torch.arange(height * width, dtype=torch.float64).view(height, width) + 1, margin // 2
 
-    def spoiled_at_the_cuts(rows, columns):
+    def spoiled_at_the_cuts(where):
+        rows, columns = where
         part = x[rows, columns].clone()
         for view, span, size in ((part, rows, height), (part.T, columns, width)):
             view[: rim * (span.start > 0)] = -1e6
             view[len(view) - rim * (span.stop < size) :] = -1e6
         return part
 
-    assert_close(in_tiles(spoiled_at_the_cuts, (height, width), tile, margin, period), x)
+    assert_close(Executor(period, margin, tile=tile).blend(spoiled_at_the_cuts, (height, width)), x)
     parts = spans(height, tile, margin, period)
     assert len({part.stop - part.start for part in parts}) == 1
     assert all(part.start % period == 0 for part in parts) and parts[-1].stop == height

@@ -6,8 +6,7 @@ from instruments import WIDE, assert_close
 
 import gsnr
 from gsnr.linalg import chebyshev
-from gsnr.linalg.cg import EXACT, Effort, cg
-from gsnr.linalg.lanczos import largest_eigenvalue, spectral_measure
+from gsnr.linalg.krylov import EXACT, Effort, cg, largest_eigenvalue, spectral_measure
 from gsnr.linalg.secular import constrained_eigenpairs
 
 MATRIX = torch.from_numpy(WIDE @ WIDE.T / 63)

@@ -46,7 +46,7 @@ ITERATIVE = [
 @cache
 def reference(name, graph):
     case = INSTRUMENTS[name]
-    laplacian = oracle.laplacian(graph, case.operator.shape, case.operator.twin.border)
+    laplacian = oracle.laplacian(graph, case.operator.shape, case.operator.surrogate.structure.border)
     return laplacian, *oracle.null_modes(case.seen, laplacian, case.threshold)
 
 
@@ -134,6 +134,6 @@ def test_array_conventions(name, p, backend, device):
 @pytest.mark.parametrize("name", INSTRUMENTS)
 def test_blocks_are_chosen_wherever_they_exist(name):
     operator = INSTRUMENTS[name].operator
-    found = shared_blocks(operator, as_graph("4nn", operator.shape, operator.twin.border))
+    found = shared_blocks(operator, as_graph("4nn", operator.shape, operator.surrogate.structure.border))
     assert (found is not None) == (name in WITH_BLOCKS)
     assert gsnr.null_modes(operator, "4nn", 2).backend == ("blocks" if found else "dense")

@@ -5,8 +5,7 @@ import oracle
 import pytest
 import scipy.sparse
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from instruments import GAUSSIAN, assert_close
 
 import gsnr

@@ -7,8 +7,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from instruments import COLOUR, DEFICIENT, GAUSSIAN, GREY, KNOWN, LOPSIDED, WIDE, assert_close
 from PIL import Image
 
@@ -52,7 +51,9 @@ def test_any_kernel_in_any_units_is_scipys_convolution(sizes, scale, separable, 
 def test_the_scene_measures_the_same_picture_with_no_shift(operator):
     scene = operator.scene()
     x = np.zeros(operator.shape)
-    x[..., x.shape[-2] // 2, x.shape[-1] // 2] = np.arange(1, operator.channels + 1).reshape(x.shape[:-2])
+    x[..., x.shape[-2] // 2, x.shape[-1] // 2] = np.arange(1, operator.space.channels + 1).reshape(
+        x.shape[:-2]
+    )
     whole = torch.zeros(1, *scene.operator.shape, dtype=torch.float64)
     scene.crop(whole)[:] = torch.from_numpy(x)
     found, expected = scene.operator.forward(whole), scene.extend(torch.from_numpy(operator(x))[None])
@@ -67,7 +68,7 @@ def test_the_scene_measures_the_same_picture_with_no_shift(operator):
 def test_the_sketch_of_a_blurred_ramp_goes_on_beyond_the_frame(psf):
     scene = gsnr.Blur((24, 30), psf).scene()
     ramp = torch.from_numpy(np.add.outer(*(np.arange(side) / side for side in scene.operator.shape)))[None]
-    assert_close(scene.operator.sketch(scene.operator.forward(ramp)), ramp)
+    assert_close(scene.operator.initial_guess(scene.operator.forward(ramp)), ramp)
 
 
 @pytest.mark.parametrize("sides", [(4, 8), (12, 2), (20, 24), (48, 1), (1, 160)])

@@ -17,7 +17,7 @@ def measurements(case):
     """Two sets that no picture fits exactly, and their rows over the operator's field."""
     random, shape = np.random.default_rng(2), (2, *case.operator.measured_shape)
     y = random.standard_normal(shape)
-    y = y + 1j * random.standard_normal(shape) if case.operator.complex_measurements else y
+    y = y + 1j * random.standard_normal(shape) if case.operator.structure.complex_measurements else y
     return y, case.over_its_field(y.reshape(2, -1).T)
 
 
@@ -55,7 +55,7 @@ def test_normal_product_and_nearest_picture(case):
     columns, gram = x.reshape(2, -1).T, matrix.conj().T @ matrix
     assert_close(case.operator.normal(torch.from_numpy(x)).numpy(), (gram @ columns).T, case.accuracy)
     expected = np.linalg.solve(gram + 0.3 * np.eye(len(gram)), matrix.conj().T @ rows + 0.3 * columns)
-    nearest = case.operator.nearest(torch.from_numpy(x), torch.from_numpy(y), 0.3)
+    nearest = case.operator.data_prox(torch.from_numpy(x), torch.from_numpy(y), 0.3)
     assert_close(nearest.numpy(), expected.T, case.accuracy)
 
 
@@ -65,7 +65,7 @@ def test_it_describes_itself_truly(case):
     assert operator.nullity in (None, round(np.trace(case.null_projector).real))
     assert json.loads(json.dumps(operator.settings())) == case.make().settings()
     assert type(operator).__name__ in repr(operator)
-    if operator.planar and len(operator.shape) == 3:
+    if operator.structure.channelwise and len(operator.shape) == 3:
         x = case.pictures()
         assert_close(operator.with_channels(None).project_null(x), operator.project_null(x))
 
@@ -119,7 +119,7 @@ def test_the_scene_has_a_true_adjoint_and_inverse(case):
 
 
 def test_the_oracle_leaves_something_unseen(case):
-    assert 0 < oracle.null_basis(case.seen, case.threshold).shape[1] < case.operator.size
+    assert 0 < oracle.null_basis(case.seen, case.threshold).shape[1] < case.operator.space.size
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -5,9 +5,8 @@ import scipy.fft
 import torch
 
 import gsnr
-from gsnr.linalg.cg import EXACT
-from gsnr.predictors.field import FieldMean, field_graph
-from gsnr.predictors.spectrum import fit_spectrum
+from gsnr.linalg.krylov import EXACT
+from gsnr.predictors.field import FieldMean, field_graph, fit_spectrum
 
 RNG = np.random.default_rng(0)
 KNOWN, PSF, SENSING = RNG.random((7, 9)) < 0.4, RNG.random((4, 3)), RNG.normal(size=(20, 63))
@@ -27,7 +26,7 @@ def test_the_mean_solves_the_dense_normal_equations(name):
     operator, matrix = CASES[name]
     x = np.random.default_rng(1).random(operator.shape)
     precision = oracle.laplacian(
-        "colour" if operator.channels == 3 else "plate", operator.shape, operator.border
+        "colour" if operator.space.channels == 3 else "plate", operator.shape, operator.structure.border
     )
     expected = np.linalg.solve(matrix.T @ matrix + 0.02 * precision, matrix.T @ matrix @ x.ravel())
     mean = FieldMean(operator, field_graph(operator), 0.02, EXACT)(operator(torch.from_numpy(x)[None]))

@@ -35,7 +35,7 @@ def pictures_in(page):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_the_inferred_part_is_what_the_instrument_hardly_sees(name):
     operator = OPERATORS[name]
-    x = operator.pictures(oracle.smooth_pictures(1, operator.shape))[0]
+    x = operator.space.batch(oracle.smooth_pictures(1, operator.shape))[0]
     parts = split(x, operator, 0.01)
     torch.testing.assert_close(parts.measured + parts.inferred, x)
     assert parts.inferred.norm() > 0

@@ -11,7 +11,7 @@ from photos import decibels, photo, streak
 from torch.nn import functional
 
 import gsnr
-from gsnr.networks.seeding import seeded
+from gsnr.linalg.contexts import seeded
 from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
 from gsnr.solvers.dip import DIP
 from gsnr.solvers.driver import run
@@ -41,7 +41,7 @@ def gaussian_prior(prediction="epsilon", **options):
 def half_known(variance):
     known = np.indices((48, 48))[1] < 24
     operator, truth = gsnr.Mask((3, 48, 48), known), torch.full((1, 3, 48, 48), 0.2, dtype=torch.float64)
-    return gsnr.Problem(operator, operator(truth), None, variance), torch.zeros_like(truth)
+    return gsnr.Problem(gsnr.Fidelity(operator, operator(truth)), None, variance), torch.zeros_like(truth)
 
 
 @pytest.mark.parametrize("prediction", ["epsilon", "v_prediction", "sample"])

@@ -24,7 +24,11 @@ def problem_and_matrices(gamma_graph):
     term = gsnr.Penalty(OPERATOR, gsnr.Grid(), gamma_graph=gamma_graph, form="null") if gamma_graph else None
     unseen = IDENTITY - np.linalg.pinv(MATRIX) @ MATRIX
     hessian = MATRIX.T @ MATRIX + gamma_graph * unseen @ LAPLACIAN @ unseen
-    return gsnr.Problem(OPERATOR, OPERATOR(TRUTH), term), hessian, MATRIX.T @ MATRIX @ TRUTH.numpy().ravel()
+    return (
+        gsnr.Problem(gsnr.Fidelity(OPERATOR, OPERATOR(TRUTH)), term),
+        hessian,
+        MATRIX.T @ MATRIX @ TRUTH.numpy().ravel(),
+    )
 
 
 @pytest.mark.parametrize("gamma_graph", [0.0, 0.02])

@@ -3,10 +3,9 @@ import pytest
 import torch
 
 import gsnr
-from gsnr.networks.seeding import seeded
+from gsnr.linalg.contexts import seeded
 from gsnr.training import loop
-from gsnr.training.checkpoints import Checkpoint
-from gsnr.training.loop import Budget, fit
+from gsnr.training.loop import Budget, Checkpoint, fit
 
 WANTED = torch.linspace(-0.3, 0.3, 8 * 8 * 9).reshape(8, 8, 3, 3)
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gsnr.training.muon import Muon
+from gsnr.training.optimiser import Muon
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8), (16, 16)])

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from gsnr import __version__
-from gsnr.cli.console import complain
-from gsnr.jobs.failures import explain
+from gsnr.cli.console import complain, explain
 
 _COMMANDS = {
     "demo": "Restore a sample picture, and save a before/after figure.",

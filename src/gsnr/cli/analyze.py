@@ -5,10 +5,12 @@ from typing import Any
 
 import gsnr
 from gsnr.cli.console import progress, say
-from gsnr.cli.options import NO_INSTRUMENT, Count, InstrumentOptions, Output, graph_from, modes_from
-from gsnr.cli.pictures import files_in, read_pictures
+from gsnr.cli.destinations import check_apart
+from gsnr.cli.instruments.base import Instrument
+from gsnr.cli.options import UNSAID, Count, Measuring, Output, graph_from, instrument_of, modes_from
+from gsnr.cli.pictures import picture_files, read_pictures
 from gsnr.errors import InputError
-from gsnr.jobs.instrument import Instrument
+from gsnr.files import atomic_output, check_destination
 
 
 def analyze(
@@ -26,7 +28,7 @@ def analyze(
     window: Count | None = None,
     samples: Count | None = None,
     seed: Count = 0,
-    instrument: InstrumentOptions = NO_INSTRUMENT,
+    measuring: Measuring = UNSAID,
 ) -> None:
     """Report what the instrument cannot see, how much of that is predictable, and what is guaranteed.
 
@@ -57,24 +59,20 @@ def analyze(
     seed
         Seeds the noise and the probes.
     """
-    from gsnr.files import PICTURE_SUFFIXES, atomic_output, check_destination
-    from gsnr.jobs.destinations import check_apart
 
-    instrument.require()
+    instrument = instrument_of(measuring)
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page; name it {output.stem or 'report'}.html")
     beside = output.with_suffix(".json")
-    files = (
-        [] if pictures is None else files_in(pictures, PICTURE_SUFFIXES) if pictures.is_dir() else [pictures]
-    )
+    files = [] if pictures is None else picture_files(pictures)
     check_apart(files, [output, beside])
     for path in (output, beside):
         check_destination(path, overwrite=overwrite)
 
-    graphs = graph and [graph_from(text) for text in graph]
+    graphs = [graph_from(text) for text in graph] if graph else None
     truths = _read(files, instrument, window, samples)
     shape = next(iter(truths.values())).shape if truths else _shape_without_pictures(instrument)
-    options = {"noise": instrument.noise, "model": model, "denoiser": denoiser, "seed": seed}
+    options: dict[str, Any] = {"noise": instrument.noise, "model": model, "denoiser": denoiser, "seed": seed}
     options |= {"modes": modes and modes_from(modes), "gamma": gamma, "gamma_graph": gamma_graph}
     with progress("analysing") as report:
         analysis = gsnr.analyze(
@@ -87,13 +85,11 @@ def analyze(
             progress=report,
             **options,
         )
-    from gsnr.report import analysis_page
-
     with (
         atomic_output(output, overwrite=overwrite) as page,
         atomic_output(beside, overwrite=overwrite) as numbers,
     ):
-        page.write_bytes(analysis_page(analysis).encode(errors="backslashreplace"))
+        page.write_bytes(gsnr.report.analysis_page(analysis).encode(errors="backslashreplace"))
         numbers.write_bytes(analysis.to_json().encode())
     for line in analysis.verdict:
         say(line)
@@ -103,9 +99,7 @@ def analyze(
 def _shape_without_pictures(instrument: Instrument) -> tuple[int, ...]:
     if instrument.fixed_size is None:
         raise InputError("give some true pictures, or the pictures' size as in --shape 512x512")
-    if instrument.kind == "matrix":
-        return instrument.shape_behind(())
-    return (3 if instrument.bayer else 1, *instrument.fixed_size)
+    return instrument.shape_behind(())
 
 
 def _read(

@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gsnr.progress import Progress
+from gsnr.errors import GsnrError
+from gsnr.restoration.settings import Progress
 
 _SECONDS_BETWEEN_LINES = 15
+_OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")  # torch's, as RuntimeError
 
 
 def printable(text: object) -> str:
@@ -39,11 +41,21 @@ def progress(description: str) -> Iterator[Progress]:
 
         yield log
         return
-    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
-    from rich.progress import Progress as Bar
+    from rich.progress import BarColumn, Progress as Bar, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with Bar(*columns, transient=True, redirect_stderr=sys.stderr.isatty()) as bar:
         task = bar.add_task(printable(description), total=1)
         yield lambda done: bar.update(task, completed=done)
+
+
+def explain(error: BaseException) -> str | None:
+    """None for an error that is a fault in gsnr."""
+    if isinstance(error, GsnrError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}; check the path" if error.filename else str(error)
+    if isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
+        return "out of memory; close other programs, crop the picture, or use another --device"
+    return None

@@ -3,16 +3,17 @@
 import inspect
 import pkgutil
 import runpy
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import gsnr
 from gsnr.cli.console import progress, say
-from gsnr.cli.options import AUTOMATIC, NO_INSTRUMENT, Count, InstrumentOptions, SolverOptions
+from gsnr.cli.options import AUTOMATIC, UNSAID, Count, Measuring, Solving, instrument_of, keywords
 from gsnr.cli.pictures import read_pictures
 from gsnr.errors import InputError
+from gsnr.files import check_destination
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 _DEFAULT_STEPS = 1000
@@ -61,8 +62,8 @@ def evaluate(
     save_models: Path | None = None,
     generator: str | None = None,
     overwrite: bool = False,
-    instrument: InstrumentOptions = NO_INSTRUMENT,
-    solving: SolverOptions = AUTOMATIC,
+    measuring: Measuring = UNSAID,
+    solving: Solving = AUTOMATIC,
 ) -> None:
     """Score restorations of true pictures, beside other methods.
 
@@ -96,35 +97,26 @@ def evaluate(
     overwrite
         Replace existing outputs.
     """
-    from gsnr.evaluation import Training
     from gsnr.evaluation.compare import DEFAULT_METHODS
-    from gsnr.evaluation.compare import evaluate as compare
     from gsnr.evaluation.methods import Method
     from gsnr.evaluation.sheet import check_sheet_path
     from gsnr.evaluation.table import check_table_path
-    from gsnr.files import check_destination
 
-    instrument.require()
+    instrument = instrument_of(measuring)
     if solving.no_term:
         raise InputError("evaluate scores with and without the term; for one alone, give --methods no-term")
     if train is None and any(option is not None for option in (train_steps, minutes, network, save_models)):
         raise InputError("--train-steps, --minutes, --network and --save-models need --train; add it")
-    if train is not None and train.resolve() in (
-        pictures.resolve(),
-        pictures.resolve().parent if pictures.is_file() else None,
-    ):
+    scored = pictures.resolve()
+    if train is not None and train.resolve() in (scored, scored.parent if pictures.is_file() else None):
         raise InputError("--train holds the pictures that are scored, which would flatter it; give others")
     if output is not None:
         check_table_path(output, overwrite)
     if sheet is not None:
         check_sheet_path(sheet, overwrite)
-        if sheet.resolve() == pictures.resolve() or (
-            sheet.exists() and sheet.resolve().parent == pictures.resolve()
-        ):
+        if sheet.resolve() == scored or (sheet.exists() and sheet.resolve().parent == scored):
             raise InputError(f"{sheet} is one of the pictures; write the sheet somewhere else")
-    # The methods choose their own solvers, so a diffusion model is not tied to --solver here.
-    options = replace(solving, diffusion_model=None).keywords()
-    options["diffusion_model"] = solving.diffusion_model
+    options = keywords(solving, check=False)  # the methods choose their own solvers
     names, maker = listed(methods) or DEFAULT_METHODS, generator and _generator(generator)
     kinds = [kind for name in names for kind in Method.of(name, options, maker).untrained.values()]
     if train is not None and not kinds:
@@ -140,13 +132,13 @@ def evaluate(
     if train is not None:
         steps = _DEFAULT_STEPS if train_steps is None and minutes is None else train_steps
         examples = list(read_pictures(train).values())
-        training = Training(
-            examples, steps, minutes, network or "compact", seed=solving.seed, device=solving.device
+        training = gsnr.Training(
+            examples, steps, minutes, network or "compact", seed=solving.seed or 0, device=solving.device
         )
     truths = {name: instrument.crop(picture) for name, picture in read_pictures(pictures).items()}
     try:
         with progress("evaluating") as report:
-            evaluation = compare(
+            evaluation = gsnr.evaluate(
                 truths,
                 instrument.operator,
                 names,

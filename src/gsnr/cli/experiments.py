@@ -6,22 +6,20 @@ from typing import Any
 from gsnr.cli.console import complain, progress, say
 from gsnr.cli.evaluate import Names, listed
 from gsnr.cli.options import Count, Output
-from gsnr.cli.pictures import files_in, read_pictures
+from gsnr.cli.pictures import picture_files, read_pictures
 from gsnr.errors import GsnrError, check_choice
+from gsnr.files import atomic_output, check_destination
 
 
 def _read_small(source: Path) -> list[Any]:
     """Each file is reduced as it is read, so that ten thousand photographs fit in memory."""
-    from gsnr.experiments.pictures import square
-    from gsnr.files import PICTURE_SUFFIXES
+    from gsnr.evaluation.experiments.pictures import square
 
-    paths = files_in(source, PICTURE_SUFFIXES) if source.is_dir() else [source]
-    return [square(picture) for path in paths for picture in read_pictures(path).values()]
+    return [square(picture) for path in picture_files(source) for picture in read_pictures(path).values()]
 
 
 def _write(outcome: Any, stem: Path) -> None:
     """The page comes last, as it marks the experiment finished."""
-    from gsnr.files import atomic_output
 
     outcome.tables["results"].save(stem.with_suffix(".csv"), overwrite=True)
     if outcome.example is not None:
@@ -77,8 +75,7 @@ def experiments(
     overwrite
         Run finished experiments again. Without it, a run continues where it stopped.
     """
-    from gsnr.experiments import EXPERIMENTS, FULL, SMALL, Lab
-    from gsnr.files import check_destination
+    from gsnr.evaluation.experiments import EXPERIMENTS, FULL, SMALL, Study
 
     names = list(dict.fromkeys(listed(only) or EXPERIMENTS))
     for name in names:
@@ -87,7 +84,7 @@ def experiments(
     if output.resolve() in [source.resolve() for source in sources.values() if source]:
         raise GsnrError(f"{output} holds the pictures, and the sheets would join them; write somewhere else")
     sets = {role: _read_small(source) for role, source in sources.items() if source}
-    lab = Lab(sets, FULL if full else SMALL, diffusion_model, seed, device)
+    study = Study(sets, FULL if full else SMALL, diffusion_model, seed, device)
     output.mkdir(parents=True, exist_ok=True)
     failed = False
     for name in names:
@@ -98,7 +95,7 @@ def experiments(
             for suffix in (".md", ".csv", ".png"):
                 check_destination((output / name).with_suffix(suffix), overwrite=overwrite)
             with progress(name) as report:
-                outcome = EXPERIMENTS[name](lab, report)
+                outcome = EXPERIMENTS[name](study, report)
             _write(outcome, output / name)
         except GsnrError as error:  # a model that cannot be downloaded should not cost the others their run
             complain(f"{name}: {error}")

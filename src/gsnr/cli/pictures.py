@@ -2,19 +2,17 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gsnr.cli.console import say
+from gsnr.cli.destinations import RECEIPTS, identity
 from gsnr.errors import InputError
-
-if TYPE_CHECKING:
-    import numpy as np
+from gsnr.files import PICTURE_SUFFIXES, list_inputs, read_picture
 
 
 def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object] = ()) -> list[Path]:
     """A folder's inputs, after listing what else is there. `besides` holds the identities of non-inputs."""
-    from gsnr.files import list_inputs
-    from gsnr.jobs.destinations import RECEIPTS, identity
 
     candidates, strays = list_inputs(folder, suffixes)
     files: list[Path] = []
@@ -28,14 +26,15 @@ def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object
     return files
 
 
+def picture_files(source: Path) -> list[Path]:
+    return files_in(source, PICTURE_SUFFIXES) if source.is_dir() else [source]
+
+
 def read_pictures(source: Path) -> dict[str, np.ndarray]:
     """The (C, H, W) pictures of a file or a folder, by file name. Page 2 of a stack is `name[2]`."""
-    import numpy as np
-
-    from gsnr.files import PICTURE_SUFFIXES, read_picture
 
     pictures = {}
-    for path in files_in(source, PICTURE_SUFFIXES) if source.is_dir() else [source]:
+    for path in picture_files(source):
         pages = read_picture(path).pixels
         if not np.isfinite(pages).all():
             raise InputError(f"{path} holds NaN or infinity; replace those values")

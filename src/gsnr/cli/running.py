@@ -7,17 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gsnr import __version__
+from gsnr.cli.batch import Outcome, run_here, run_on_cluster
 from gsnr.cli.console import complain, progress, say
+from gsnr.cli.destinations import RECEIPTS, batch_tasks, check_apart, default_suffix, identity, making
+from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.pictures import files_in
+from gsnr.cli.task import Job, Task, digest
 from gsnr.errors import InputError
 from gsnr.files import WRITABLE_SUFFIXES, file_of
-from gsnr.jobs.batch import Outcome, run_here, run_on_cluster
-from gsnr.jobs.destinations import RECEIPTS, batch_tasks, check_apart, default_suffix, identity, making
-from gsnr.jobs.instrument import Instrument
-from gsnr.jobs.task import Job, Task, digest
 
-_FILE_OPTIONS = ("kernel", "blur", "missing", "matrix", "kspace", "model", "denoiser", "graph")
+# A receipt holds a checksum of the options. It lists these in this order, given or not, and any others after
+# them and only if given, so that a receipt outlives the release that wrote it.
+_RECEIPT_FORMAT = "0.1.0"
+_INSTRUMENT_LISTED = (
+    "scale kernel blur border bayer missing matrix block pixel_order hadamard "
+    "hadamard_order shape kspace real noise"
+)
+_SOLVER_LISTED = (
+    "model solver denoiser steps strength step tolerance equivariant denoiser_scale "
+    "no_term graph modes backend gamma gamma_graph penalty diffusion_model peak seed device"
+)
+_NOT_GIVEN = {"real": False, "equivariant": False, "no_term": False, "seed": 0}
 _NAMES_IN_A_LINE = 10
 
 
@@ -28,7 +38,8 @@ class Request:
     file_format: str | None
     overwrite: bool
     instrument: Instrument
-    options: dict[str, Any]  # everything that the results depend on, as it was typed
+    options: dict[str, Any]  # all that was typed that the results depend on
+    solves: bool
 
     def run(self, job: Job, suffixes: Collection[str], scheduler: str | None = None) -> int:
         """The exit status. `suffixes` pick a folder's inputs."""
@@ -42,10 +53,10 @@ class Request:
             raise InputError(f"--format {self.file_format} contradicts the name {output}; give only one")
         check_apart([self.source, *self._named_files().values()], self.outputs.values())
         task = Task(self.source, self.outputs, self.overwrite)
-        claim = task.claim()
-        assert claim is not None  # only a receipt can show that a task is done
+        reservation = task.reserve()
+        assert reservation is not None  # only a receipt can show that a task is done
         with progress(self.source.name) as report:
-            lines = job(claim, report)
+            lines = job(reservation, report)
         _tell(task, Outcome("done", lines))
         return 0
 
@@ -58,8 +69,10 @@ class Request:
         sources = [self.source]
         if self.source.is_dir():
             sources = files_in(self.source, suffixes, besides={identity(path) for path in named.values()})
-        contents = {name: digest(path) for name, path in named.items()}
-        recipe = hashlib.sha256(ascii((__version__, self.options, contents)).encode()).hexdigest()
+        listed = f"{_INSTRUMENT_LISTED} {_SOLVER_LISTED if self.solves else 'seed'}".split()
+        options = {name: _NOT_GIVEN.get(name) for name in listed} | self.options
+        contents = {name: digest(named[name]) for name in options if name in named}
+        recipe = hashlib.sha256(ascii((_RECEIPT_FORMAT, options, contents)).encode()).hexdigest()
         tasks = batch_tasks(sources, self.outputs, self._suffix, self.overwrite, recipe)
         check_apart([*sources, *named.values()], [path for task in tasks for path in task.outputs.values()])
         folders = [*self.outputs.values(), self.outputs["result"] / RECEIPTS]
@@ -73,7 +86,8 @@ class Request:
         return f".{self.file_format}" if self.file_format else default_suffix(source, self.instrument)
 
     def _named_files(self) -> dict[str, Path]:
-        paths = {name: file_of(text) for name in _FILE_OPTIONS if (text := self.options.get(name))}
+        names = *self.instrument.readers, "model", "denoiser", "graph"
+        paths = {name: file_of(text) for name in names if (text := self.options.get(name))}
         return {name: path for name, path in paths.items() if path.is_file()}
 
 

@@ -1,9 +1,20 @@
 """`gsnr simulate`."""
 
-from dataclasses import asdict
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gsnr.cli.options import NO_INSTRUMENT, Count, Format, InstrumentOptions, Output
+import numpy as np
+
+import gsnr
+from gsnr.cli.instruments.base import Instrument
+from gsnr.cli.measured import check_units
+from gsnr.cli.options import UNSAID, Count, Format, Measuring, Output, instrument_of, typed
+from gsnr.cli.running import Request
+from gsnr.cli.task import Reservation
+from gsnr.errors import InputError
+from gsnr.files import PICTURE_SUFFIXES, read_picture
+from gsnr.restoration.settings import Progress
 
 
 def simulate(
@@ -14,7 +25,7 @@ def simulate(
     format: Format | None = None,
     seed: Count = 0,
     overwrite: bool = False,
-    instrument: InstrumentOptions = NO_INSTRUMENT,
+    measuring: Measuring = UNSAID,
 ) -> int:
     """Turn true pictures into measurements.
 
@@ -31,11 +42,37 @@ def simulate(
     overwrite
         Replace existing outputs. Without it, a folder's run continues where it stopped.
     """
-    from gsnr.cli.running import Request
-    from gsnr.files import PICTURE_SUFFIXES
-    from gsnr.jobs.simulating import Simulating
 
-    instrument.require()
-    options = asdict(instrument) | {"seed": seed}
-    request = Request(source, {"result": output}, format, overwrite, instrument, options)
+    instrument, options = instrument_of(measuring), typed(measuring) | {"seed": seed}
+    request = Request(source, {"result": output}, format, overwrite, instrument, options, False)
     return request.run(Simulating(instrument, seed), PICTURE_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Simulating:
+    """A Job."""
+
+    instrument: Instrument
+    seed: int
+
+    def __call__(self, reservation: Reservation, progress: Progress) -> list[str]:
+        task, instrument = reservation.task, self.instrument
+        output = task.outputs["result"]
+        if instrument.encodes and output.suffix.lower() != ".npy":
+            raise InputError(f"these measurements are no picture, so {output} cannot hold them; write .npy")
+        whole = read_picture(task.source)
+        check_units(whole.dtype, noise=None if instrument.encodes else instrument.noise)
+        alpha = None if whole.alpha is None else instrument.crop(whole.alpha)
+        truth = replace(whole, pixels=instrument.crop(whole.pixels), alpha=alpha)
+        operator = instrument.operator(truth.pixels.shape[1:])
+        # Each file of a batch gets noise of its own, whatever else is in the folder.
+        seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
+        pages = []
+        for index, page in enumerate(truth.pixels):
+            pages.append(gsnr.simulate(page, operator, instrument.noise or 0.0, seed + index))
+            progress(len(pages) / len(truth.pixels))
+        with reservation.writing() as staged:
+            instrument.write(staged["result"], np.stack(pages), truth, output)
+        sizes = ["x".join(map(str, picture.pixels.shape[-2:])) for picture in (truth, whole)]
+        cropped = "" if sizes[0] == sizes[1] else f", cropped from {sizes[1]}"
+        return [f"measured {sizes[0]}{cropped}; noise {instrument.noise or 0:g}"]

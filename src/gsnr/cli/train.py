@@ -1,13 +1,15 @@
 """gsnr train"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import gsnr
 from gsnr.cli.console import progress, say
-from gsnr.cli.options import NO_INSTRUMENT, Count, InstrumentOptions, Output
+from gsnr.cli.instruments.imaging import Blurring
+from gsnr.cli.options import UNSAID, Count, Measuring, Output, instrument_of
 from gsnr.cli.pictures import read_pictures
 from gsnr.errors import InputError
+from gsnr.files import check_destination
 
 
 def train(
@@ -25,7 +27,7 @@ def train(
     seed: Count = 0,
     device: str | None = None,
     overwrite: bool = False,
-    instrument: InstrumentOptions = NO_INSTRUMENT,
+    measuring: Measuring = UNSAID,
 ) -> None:
     """Train a model on true pictures, for gsnr restore --model. Run it again to resume after an interruption.
 
@@ -56,24 +58,26 @@ def train(
     overwrite
         Replace an existing model file.
     """
-    from gsnr.files import check_destination
 
-    if kind == "denoiser" and instrument.kind is None:
+    instrument = instrument_of(measuring, required=kind != "denoiser")
+    if instrument.kind is None:
         # A denoiser serves any instrument, but is validated on one.
-        instrument = replace(instrument, blur="gaussian:1", noise=instrument.noise or 0.02)
-    instrument.require()
+        instrument = Blurring(blur="gaussian:1", shape=instrument.shape, noise=instrument.noise or 0.02)
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"a model is a .safetensors file; write to {output.with_suffix('.safetensors')}")
     check_destination(output, overwrite=overwrite)
     truths = list(read_pictures(pictures).values())
 
-    import gsnr
-    from gsnr.training import team
+    from gsnr.training import distributed
 
     channels = max(len(truth) for truth in truths)
     truths = [truth.repeat(3, 0) if (len(truth), channels) == (1, 3) else truth for truth in truths]
     operator = instrument.operator(instrument.crop(max(truths, key=lambda truth: truth.size)).shape)
-    noise, checkpoint, leads = instrument.noise or 0.0, output.with_suffix(".checkpoint"), team.rank() == 0
+    noise, checkpoint, leads = (
+        instrument.noise or 0.0,
+        output.with_suffix(".checkpoint"),
+        distributed.rank() == 0,
+    )
     if leads and checkpoint.exists():
         say(f"resuming from {checkpoint}")
     with progress("training") as report:

@@ -5,8 +5,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from gsnr.denoisers.wrappers import Denoiser
 from gsnr.errors import InputError, import_extra
+from gsnr.linalg.executor import Denoiser
 
 EXTERNAL = {"drunet": "DRUNet", "dncnn": "DnCNN"}
 _DNCNN_NOISE = 2 / 255  # the one level that its weights were trained for

@@ -5,12 +5,26 @@ from dataclasses import dataclass
 
 import torch
 
-from gsnr.diagnostics.evidence import Figure
-from gsnr.diagnostics.spectrum import Spectrum
-from gsnr.linalg.lanczos import spectral_measure
+from gsnr.linalg.krylov import spectral_measure
+from gsnr.modes.spectrum import Spectrum
 from gsnr.operators.base import Operator
 
 _LANCZOS_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A `proven` value holds for every input. Any other was sampled, and may flatter the method."""
+
+    value: float
+    proven: bool
+
+    @classmethod
+    def derived(cls, value: float, *sources: Figure) -> Figure:
+        return cls(value, all(source.proven for source in sources))
+
+    def to_json(self) -> dict[str, float | str]:
+        return {"value": self.value, "basis": "proven" if self.proven else "sampled"}
 
 
 @dataclass(frozen=True)
@@ -37,12 +51,12 @@ class Conditioning:
 
 def measured_range(operator: Operator) -> Conditioning:
     """Of HᵀH, on the directions that it sees."""
-    operator = operator.twin
+    operator = operator.surrogate
     if (blocks := operator.blocks) is not None:
         gains = blocks.rows.norm(dim=-1)
         powers = gains[gains > blocks.floor].square()
         return Conditioning(Figure(powers.min().item(), True), Figure(powers.max().item(), True))
-    start, top = operator.random_pictures(1, torch.Generator().manual_seed(0)), operator.norm**2
+    start, top = operator.space.random(1, torch.Generator().manual_seed(0)), operator.norm**2
     nodes, _ = spectral_measure(
         lambda x: operator.normal(x) + top * operator.null_part(x), start, _LANCZOS_STEPS
     )
@@ -55,12 +69,12 @@ def measured_range(operator: Operator) -> Conditioning:
 
 def data_conditioning(operator: Operator) -> Conditioning:
     """Of HᵀH on all pictures."""
-    operator, seen = operator.twin, measured_range(operator)
+    operator, seen = operator.surrogate, measured_range(operator)
     if operator.nullity == 0:
         return seen
-    if not operator.exact_null and operator.blocks is not None:
+    if operator.threshold and operator.blocks is not None:
         return Conditioning(Figure(operator.blocks.rows.square().sum(-1).min().item(), True), seen.largest)
-    return Conditioning(Figure(0.0, operator.exact_null), seen.largest)
+    return Conditioning(Figure(0.0, not operator.threshold), seen.largest)
 
 
 def conditioning(
@@ -70,15 +84,13 @@ def conditioning(
 
     A blur also sees a little of its effective null space, and there μ and λ are bounds.
     """
-    operator, q = spectrum.operator.twin, spectrum.nullity
+    operator, q = spectrum.operator.surrogate, spectrum.nullity
     if not gamma_graph and not (gamma and p):
         return data_conditioning(operator)
     ends = {1, max(p, 1), min(p + 1, q), q}
     unseen = [gamma * (index <= p) + gamma_graph * spectrum.eigenvalue(index) for index in ends]
     seen = measured_range(operator)
     least = min(seen.least.value, min(unseen) + data_conditioning(operator).least.value)
-    largest = max(seen.largest.value, max(unseen) + operator.leak**2)
-    return Conditioning(
-        Figure(least, seen.least.proven and spectrum.exact),
-        Figure(largest, seen.largest.proven and spectrum.exact),
-    )
+    largest = max(seen.largest.value, max(unseen) + (operator.threshold * operator.norm) ** 2)
+    proven = seen.least.proven and spectrum.exact, seen.largest.proven and spectrum.exact
+    return Conditioning(*map(Figure, (least, largest), proven, strict=True))

@@ -1,21 +1,21 @@
 """Plain plug-and-play on one picture, with and without the GSNR term, beside what the theorems promise."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gsnr.diagnostics import recovery
-from gsnr.diagnostics.conditioning import Conditioning, conditioning, data_conditioning
-from gsnr.diagnostics.constants import Map, sample_constants, size
-from gsnr.diagnostics.evidence import Figure
-from gsnr.diagnostics.spectrum import Spectrum
+from gsnr.diagnostics.conditioning import Conditioning, Figure, conditioning, data_conditioning
+from gsnr.diagnostics.recovery import Map, sample_constants
 from gsnr.errors import ConvergenceError
-from gsnr.graphs.base import Graph
+from gsnr.linalg.arrays import length
 from gsnr.linalg.ties import TIE
-from gsnr.penalty import Penalty
-from gsnr.problem import Problem
+from gsnr.modes.spectrum import Spectrum
+from gsnr.objective.penalty import Penalty
+from gsnr.objective.problem import Problem
 from gsnr.solvers.driver import run
 from gsnr.solvers.pnp import PGD
 
@@ -36,35 +36,16 @@ class Trial:
     strength: float
 
 
-class _Shifted(Graph):
-    """L + shift I, whose T puts one more weight on every null mode without a basis or a filter."""
-
-    def __init__(self, graph: Graph, shift: float) -> None:
-        self._graph, self._shift = graph, shift
-        self.name, self.bound = graph.name, graph.bound + shift
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return self._graph(x).add(x, alpha=self._shift)
-
-
 def _term(spectrum: Spectrum, trial: Trial, p: int, gamma: float, gamma_graph: float) -> tuple[Penalty, int]:
     """The term, and how many modes it really weights."""
-    operator, graph = spectrum.operator, spectrum.graph
-    if not spectrum.exact:
-        # The filter would cost a hundred products a step.
-        shifted = _Shifted(graph, gamma / gamma_graph)
-        return Penalty(operator, shifted, gamma_graph=gamma_graph, centre=trial.prediction), spectrum.nullity
-    cut = spectrum.eigenvalue(p) + TIE * graph.bound
-    term = Penalty(
-        operator,
-        graph,
-        spectrum.modes,
-        trial.prediction,
-        lambda mu: gamma * (mu <= cut).to(mu),
-        gamma_graph,
-        trial.mean,
+    term = partial(
+        Penalty, spectrum.operator, spectrum.graph, target=trial.prediction, gamma_graph=gamma_graph
     )
-    return term, int((spectrum.eigenvalues <= cut).sum())
+    if not spectrum.exact:  # the filter would cost a hundred products a step
+        return term(gamma=gamma, centre=trial.prediction), spectrum.nullity
+    cut = spectrum.eigenvalue(p) + TIE * spectrum.graph.bound
+    count = int((spectrum.eigenvalues <= cut).sum())
+    return term(spectrum.modes, gamma=lambda mu: gamma * (mu <= cut).to(mu), centre=trial.mean), count
 
 
 def _described(hessian: Conditioning) -> dict[str, Any]:
@@ -80,12 +61,12 @@ def _described(hessian: Conditioning) -> dict[str, Any]:
 
 def _solved(problem: Problem, trial: Trial, step: float) -> tuple[Tensor | None, list[float]]:
     """The last iterate unless it diverged, and the distance to the truth at the start and after each step."""
-    errors, solver = (
-        [size(trial.start - trial.truth)],
-        PGD(lambda x, _: trial.denoise(x), [0.0] * STEPS, step),
-    )
+    errors = [length(trial.start - trial.truth)]
+    solver = PGD(lambda x, _: trial.denoise(x), [0.0] * STEPS, step)
     try:
-        return run(solver, problem, trial.start, -1, lambda x: errors.append(size(x - trial.truth))).x, errors
+        return run(
+            solver, problem, trial.start, -1, lambda x: errors.append(length(x - trial.truth))
+        ).x, errors
     except ConvergenceError:
         return None, errors
 
@@ -94,11 +75,10 @@ def convergence(
     trial: Trial, spectrum: Spectrum | None, p: int, gamma: float | None, gamma_graph: float | None, seed: int
 ) -> dict[str, Any]:
     """JSON, with distances as RMS. The weights are relative to ‖H‖², and by default leave λ as it is."""
-    operator, truth = trial.problem.operator, trial.truth
-    rms, power = operator.size**-0.5, operator.norm**2
-    constants = sample_constants(
-        trial.denoise, operator, torch.cat([truth, trial.start]), trial.strength, seed=seed
-    )
+    operator, truth = trial.problem.fidelity.operator, trial.truth
+    per_value, power = operator.space.size**-0.5, operator.norm**2
+    points = torch.cat([truth, trial.start])
+    constants = sample_constants(trial.denoise, operator, points, trial.strength, seed=seed)
     hessians, problems, weights = {"data": data_conditioning(operator)}, {"data": trial.problem}, None
     if spectrum is not None:
         gamma = 0.5 if gamma is None else gamma
@@ -110,7 +90,7 @@ def convergence(
         weights = {"p": p, "gamma": gamma, "gamma_graph": gamma_graph}
 
     # R is α-Lipschitz and zero on its zeros, so the nearest of them is at least this far.
-    distance = Figure(size(truth - trial.denoise(truth)) / (constants.alpha.value or 1), False)
+    distance = Figure(length(truth - trial.denoise(truth)) / (constants.alpha.value or 1), False)
     runs: dict[str, dict[str, Any]] = {}
     for name, problem in problems.items():
         hessian = hessians[name]
@@ -122,21 +102,20 @@ def convergence(
                 problem, hessian, trial.denoise, constants.lipschitz, step, truth
             ),
         }
+        drift = None if solution is None else recovery.red_drift(problem, trial.denoise, solution, _RED_STEPS)
         runs[name] = {
             "step": step,
-            "errors": [error * rms for error in errors],
+            "errors": [error * per_value for error in errors],
             "admissible_steps": recovery.admissible_steps(hessian, constants.alpha.value),
-            "red_drift": None
-            if solution is None
-            else recovery.red_drift(problem, trial.denoise, solution, _RED_STEPS),
+            "red_drift": drift,
         }
         for kind, bound in bounds.items():
             runs[name][kind] = {
                 "factor": bound.factor,
-                "offset": replace(bound.offset, value=bound.offset.value * rms),
-                "limit": replace(bound.limit, value=bound.limit.value * rms),
+                "offset": replace(bound.offset, value=bound.offset.value * per_value),
+                "limit": replace(bound.limit, value=bound.limit.value * per_value),
                 "standing": bound.standing,
-                "errors": [error * rms for error in bound.errors(errors[0], STEPS)],
+                "errors": [error * per_value for error in bound.errors(errors[0], STEPS)],
             }
     on_range = Conditioning(constants.restricted, hessians["data"].largest)
     return {
@@ -144,7 +123,7 @@ def convergence(
         "conditioning": {name: _described(hessian) for name, hessian in hessians.items()},
         "denoiser": {
             "strength": trial.strength,
-            "delta": replace(constants.delta, value=constants.delta.value * rms),
+            "delta": replace(constants.delta, value=constants.delta.value * per_value),
             "alpha": constants.alpha,
             "lipschitz": constants.lipschitz,
             "nonexpansive": "refuted" if constants.lipschitz.value > 1 + 1e-4 else "not refuted",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gsnr.diagnostics.evidence import Figure
+from gsnr.diagnostics.conditioning import Figure
 
 
 @dataclass(frozen=True, eq=False)

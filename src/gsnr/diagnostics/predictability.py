@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.polynomial.chebyshev import chebinterpolate
 from torch import Tensor
 
-from gsnr.diagnostics.coverage import EPSILON, conditional_variances, empirical_variances
-from gsnr.diagnostics.spectrum import Spectrum
-from gsnr.graphs.base import Graph
-from gsnr.graphs.functions import graph_function
+from gsnr.diagnostics.coverage import empirical_variances
+from gsnr.graphs.base import Graph, graph_function
 from gsnr.linalg import chebyshev
+from gsnr.linalg.arrays import Data, rms
 from gsnr.linalg.blocks import RANK_TOLERANCE
-from gsnr.linalg.cg import Effort
+from gsnr.linalg.krylov import Effort
 from gsnr.modes.blocks import shared_blocks
 from gsnr.modes.dense import dense_matrix, seen_projector
+from gsnr.modes.spectrum import EPSILON, Spectrum, conditional_variances
 from gsnr.operators.base import Operator
 from gsnr.predictors.field import FieldMean
-from gsnr.simulation import add_noise
+from gsnr.restoration.simulation import add_noise
 
 _PROBED_VALUES = 2**16  # of random fields; a band of a tenth of them is then known to about 2%
 _EFFORT = Effort(1e-3, 100)
@@ -47,9 +46,18 @@ class Predictability:
 def field_predictability(
     spectrum: Spectrum, noise: float = 0.0, epsilon: float = EPSILON, seed: int = 0
 ) -> Predictability:
-    """For pictures from the field with precision L + ε I, measured with this much noise.
+    """For pictures from a Gaussian field. Exact with blocks or the dense back end, and otherwise sampled.
 
-    It is exact with blocks or the dense back end, and otherwise sampled from seeded fields.
+    Parameters
+    ----------
+    spectrum
+        The operator's modes on the graph L.
+    noise
+        The standard deviation on each measurement.
+    epsilon
+        The field has the precision L + ε I.
+    seed
+        Seeds the samples.
     """
     if spectrum.modes.backend not in ("blocks", "dense"):
         return _sampled(spectrum, noise, epsilon, seed)
@@ -64,7 +72,7 @@ def field_predictability(
         return spectrum.energies(pictures(cross @ (axes * scales[:, None])))
 
     noiseless = explained(seen, 0.0)
-    exact = not noise and spectrum.operator.exact_null
+    exact = not (noise or spectrum.operator.threshold)
     variances = conditional_variances(spectrum, epsilon) + noiseless
     return Predictability(variances, noiseless if exact else explained(rows, noise**2), noiseless)
 
@@ -75,11 +83,8 @@ _Matrices = tuple[Tensor, Tensor, Tensor, Callable[[Tensor], Tensor]]
 
 def _on_all_channels(spectrum: Spectrum, x: Tensor) -> Tensor:
     operator = spectrum.operator
-    return (
-        x.reshape(len(x), -1, *operator.shape[-2:])
-        .expand(-1, operator.channels, -1, -1)
-        .reshape(-1, *operator.shape)
-    )
+    planes = x.reshape(len(x), -1, *operator.space.sides)
+    return planes.expand(-1, operator.space.channels, -1, -1).reshape(-1, *operator.shape)
 
 
 def _blocks(spectrum: Spectrum) -> _Matrices:
@@ -89,7 +94,7 @@ def _blocks(spectrum: Spectrum) -> _Matrices:
 
     def pictures(columns: Tensor) -> Tensor:
         # A mode lies in one block, so one picture can carry a column of every block.
-        spectra = columns.new_zeros(columns.shape[-1], spectrum.part.size)
+        spectra = columns.new_zeros(columns.shape[-1], spectrum.part.space.size)
         spectra[:, blocks.index] = columns.permute(2, 0, 1)
         return _on_all_channels(spectrum, blocks.transform.inverse(spectra.view(-1, *spectrum.part.shape)))
 
@@ -99,10 +104,10 @@ def _blocks(spectrum: Spectrum) -> _Matrices:
 
 def _dense(spectrum: Spectrum) -> _Matrices:
     part = spectrum.part
-    rows = dense_matrix(part.twin.forward, part)
-    rows = torch.cat([rows.real, rows.imag]) if rows.is_complex() and not part.complex_pictures else rows
+    rows = dense_matrix(part.surrogate.forward, part)
+    rows = torch.cat([rows.real, rows.imag]) if rows.is_complex() and not part.space.is_complex else rows
     rows = rows[rows.norm(dim=1) > RANK_TOLERANCE * part.norm]
-    seen = rows if part.exact_null else seen_projector(part)
+    seen = seen_projector(part) if part.threshold else rows
     laplacian = dense_matrix(spectrum.graph, part)
     return laplacian[None], rows[None], seen[None], lambda columns: _on_all_channels(spectrum, columns[0].T)
 
@@ -111,17 +116,17 @@ def draw_fields(
     operator: Operator, graph: Graph, count: int, generator: torch.Generator, epsilon: float = EPSILON
 ) -> Tensor:
     """Pictures from the Gaussian field: white noise through (L + ε I)^-½."""
-    white = operator.random_pictures(count, generator, double=False)
-    if root := graph_function(graph, lambda values: (values + epsilon).rsqrt(), operator.shape[-2:]):
+    white = operator.space.random(count, generator, double=False)
+    if root := graph_function(graph, lambda values: (values + epsilon).rsqrt(), operator.space.sides):
         return root(white)
     degree = min(round(3 * (graph.bound / epsilon) ** 0.5) + 8, 2000)
-    series = chebinterpolate(lambda t: (graph.bound * (t + 1) / 2 + epsilon) ** -0.5, degree)
-    return chebyshev.evaluate(graph, graph.bound, torch.from_numpy(series), white)
+    series = chebyshev.interpolated(lambda value: (value + epsilon) ** -0.5, graph.bound, degree)
+    return chebyshev.evaluate(graph, graph.bound, series, white)
 
 
 def _sampled(spectrum: Spectrum, noise: float, epsilon: float, seed: int) -> Predictability:
-    operator, generator = spectrum.operator.twin, torch.Generator().manual_seed(seed)
-    count = -(-_PROBED_VALUES // operator.size)
+    operator, generator = spectrum.operator.surrogate, torch.Generator().manual_seed(seed)
+    count = -(-_PROBED_VALUES // operator.space.size)
     x = draw_fields(operator, spectrum.graph, count, generator, epsilon)
     variances = spectrum.energies(x) / count
 
@@ -140,18 +145,17 @@ def field_mean_error(
     """How good a prior the graph is: the RMS that its field's mean misses of the unseen part."""
     operator = spectrum.operator
     y = add_noise(operator.forward(pictures), operator, noise, torch.Generator().manual_seed(seed))
-    missed = operator.null_part(pictures - FieldMean(operator, spectrum.graph, weight)(y))
-    return missed.abs().square().mean().sqrt().item()
+    return rms(operator.null_part(pictures - FieldMean(operator, spectrum.graph, weight)(y)))
 
 
 def r_squared(
-    spectrum: Spectrum, pictures: Any, predictions: Any, p: Any, centre: Any = None
+    spectrum: Spectrum, pictures: Data, predictions: Data, p: Any, centre: Data | None = None
 ) -> tuple[Any, Any]:
     """A predictor's R² on the first p modes: the paper's Eq. 10, and centred as `empirical_variances` is.
 
     Only the second gives no credit for a constant picture. Either is NaN where there is nothing to explain.
     """
-    x, guess = (spectrum.operator.pictures(batch)[0] for batch in (pictures, predictions))
+    x, guess = (spectrum.operator.space.batch(batch)[0] for batch in (pictures, predictions))
     errors = spectrum.energies(x - guess) / len(x)
     totals = spectrum.energies(x) / len(x), empirical_variances(spectrum, x, centre)
     plain, centred = (explained_share(spectrum, total - errors, total, p) for total in totals)

@@ -1,16 +1,68 @@
-"""Recovery bounds for x ← D(x − step ∇f(x)): those of Liu et al. (2021), and one that allows a null space."""
+"""Recovery bounds for x ← D(x − step ∇f(x)): those of Liu et al. (2021), and one that allows a null space.
+
+They ask for constants of the denoiser, which are sampled. A sampled δ or Lipschitz constant can only be too
+small, and a sampled μ too large. Each flatters the method.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from gsnr.diagnostics.conditioning import Conditioning
-from gsnr.diagnostics.constants import DenoiserConstants, Map, size
-from gsnr.diagnostics.evidence import Figure
-from gsnr.problem import Problem
+from gsnr.diagnostics.conditioning import Conditioning, Figure
+from gsnr.graphs.grid import Grid
+from gsnr.linalg.arrays import length
+from gsnr.objective.problem import Problem
+from gsnr.operators.base import Operator
 from gsnr.solvers.driver import run
 from gsnr.solvers.pnp import RED
+
+Map = Callable[[Tensor], Tensor]  # a denoiser at one strength, on (1, *shape)
+
+
+@dataclass(frozen=True)
+class DenoiserConstants:
+    delta: Figure  # ‖R(x)‖ ≤ δ, for the residual R = I − D
+    alpha: Figure  # the Lipschitz constant of R
+    lipschitz: Figure  # that of D, which is nonexpansive if this is at most 1
+    restricted: Figure  # μ, with ‖H (x − z)‖² ≥ μ ‖x − z‖² for x and z in the range of D
+
+
+def sample_constants(
+    denoise: Map, operator: Operator, points: Tensor, radius: float, rounds: int = 2, seed: int = 0
+) -> DenoiserConstants:
+    """From pairs of pictures that lie `radius` apart (RMS), around each of `points` (B, *shape).
+
+    Random directions miss the extremes, so each pair sets the direction of the next, as in power iteration.
+    """
+    generator = torch.Generator().manual_seed(seed)
+    delta, alpha, lipschitz, restricted = 0.0, 0.0, 0.0, math.inf
+    for x in points.split(1):
+        clean = denoise(x)
+        delta = max(delta, length(x - clean))
+        white = operator.space.random(1, generator).to(x)
+        searches: list[tuple[Tensor, Callable[[Tensor, Tensor], Tensor], int]] = [
+            (white, lambda nudge, moved: nudge - moved, rounds),  # what D removes
+            (Grid()(x), lambda nudge, moved: moved, rounds),  # fine detail, which it may sharpen
+            (torch.ones_like(x), lambda nudge, moved: moved, 0),  # brightness, which it should keep
+            (operator.null_part(white), lambda nudge, moved: operator.null_part(moved), rounds),
+        ]
+        for nudge, follow, repeats in searches:
+            for _ in range(1 + repeats):
+                if not length(nudge):
+                    break
+                nudge = nudge * (radius * math.sqrt(operator.space.size) / length(nudge))
+                moved = denoise(x + nudge) - clean
+                delta = max(delta, length(x + nudge - clean - moved))
+                alpha = max(alpha, length(nudge - moved) / length(nudge))
+                lipschitz = max(lipschitz, length(moved) / length(nudge))
+                if length(moved):
+                    restricted = min(restricted, (length(operator.forward(moved)) / length(moved)) ** 2)
+                nudge = follow(nudge, moved)
+    values = delta, alpha, lipschitz, min(restricted, operator.norm**2)
+    return DenoiserConstants(*(Figure(value, False) for value in values))
 
 
 @dataclass(frozen=True)
@@ -90,11 +142,11 @@ def joined_bound(
     less than 1 although H has a null space, and the last two parts of b are the bias that this costs.
     """
     factor = Figure.derived(lipschitz.value * hessian.rate(step), lipschitz, hessian.least, hessian.largest)
-    offset = lipschitz.value * step * size(problem.grad(truth)) + size(truth - denoise(truth))
+    offset = lipschitz.value * step * length(problem.grad(truth)) + length(truth - denoise(truth))
     return Bound(factor, Figure.derived(offset, lipschitz))
 
 
 def red_drift(problem: Problem, denoise: Map, solution: Tensor, steps: int = 10) -> Figure:
     """How far RED moves from a PnP solution, relative to its size. Under Theorem 3 it stays put."""
     moved = run(RED(lambda x, _: denoise(x), [0.0] * steps), problem, solution).x
-    return Figure(size(moved - solution) / (size(solution) or 1), False)
+    return Figure(length(moved - solution) / (length(solution) or 1), False)

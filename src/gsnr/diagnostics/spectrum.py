@@ -1,95 +1,84 @@
-"""The whole spectrum of T, and how a picture's energy spreads over it."""
+"""What a `Spectrum` shows: its curves against p, and pictures of its modes."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gsnr.errors import InputError
-from gsnr.graphs.named import as_graph
-from gsnr.linalg.lanczos import spectral_measure
-from gsnr.linalg.ties import TIE
-from gsnr.modes.base import ExplicitModes, restricted_laplacian
-from gsnr.modes.blocks import shared_blocks
-from gsnr.modes.filter import FilterModes
-from gsnr.modes.select import null_modes
-from gsnr.operators.base import Operator
+from gsnr.diagnostics import coverage as cover
+from gsnr.diagnostics.predictability import explained_share, field_predictability, r_squared
+from gsnr.linalg import chebyshev
+from gsnr.modes.base import restricted_laplacian
+from gsnr.modes.spectrum import Spectrum, by_mode, choose_count, conditional_variances
 
-_DENSE_SIZE = 1024  # above this the filter is far quicker, and within a few percent
-_BANDS = 128
-_LANCZOS_STEPS = 40
+_POINTS = 48
+_SHOWN = 48  # pixels of a mode, each way
+_MIXTURE_TERMS = 60
 
 
-class Spectrum:
-    """All null modes in bands, smoothest first: one mode a band if `exact`, and otherwise many.
+def graph_curves(
+    spectrum: Spectrum, noise: float, truth: Tensor | None, predictions: Tensor | None, seed: int
+) -> dict[str, Any]:
+    """JSON. `noise` is in the units of the field whose precision is the graph's Laplacian."""
+    q = spectrum.nullity
+    p = np.unique(
+        np.r_[np.geomspace(1, q / 20 + 1, _POINTS // 4), np.linspace(1, q, _POINTS)].clip(1, q).astype(int)
+    )
+    field = field_predictability(spectrum, noise, seed=seed)
+    variances = {"conditional": conditional_variances(spectrum), "marginal": field.variances}
+    predictor = None
+    if truth is not None and predictions is not None:
+        variances["empirical"] = cover.empirical_variances(spectrum, truth)
+        predictor = dict(zip(("r2", "r2_centred"), r_squared(spectrum, truth, predictions, p), strict=True))
 
-    `eigenvalues` holds each band's graph frequency, and `counts` how many modes lie in it or before it.
-    """
+    def between_points(explained: np.ndarray) -> np.ndarray:
+        sums = [np.diff(spectrum.running_sum(part, p), prepend=0) for part in (explained, field.variances)]
+        return sums[0] / sums[1].clip(1e-300)
 
-    def __init__(self, operator: Operator, graph: Any = "4nn", backend: str = "auto") -> None:
-        self.operator, self.graph = operator, as_graph(graph, operator.shape, operator.twin.border)
-        # The operator on one channel, where that stands for them all.
-        self.part = operator.on_one_channel() if self.graph.planar else operator
-        if backend == "auto" and self.part.size > _DENSE_SIZE and not shared_blocks(self.part, self.graph):
-            backend = "filter"
-        self.modes = modes = null_modes(operator, self.graph, None, backend)
-        self.nullity, self.exact = modes.count, isinstance(modes, ExplicitModes)
-        if isinstance(modes, FilterModes):
-            # The filter resolves equal steps in this angle.
-            edges = self.graph.bound * (1 - np.cos(np.linspace(0, np.pi, _BANDS + 1))) / 2
-            self._cuts, self.eigenvalues = edges[1:].tolist(), (edges[1:] + edges[:-1]) / 2
-            self.counts = np.maximum.accumulate([max(modes.count_below(cut), 0) for cut in self._cuts])
-        else:
-            self.eigenvalues, self.counts = modes.eigenvalues, np.arange(1.0, modes.count + 1)
+    def choice(kind: str) -> dict[str, Any]:
+        return choose_count(by_mode(spectrum, variances[kind]))._asdict()
 
-    @property
-    def sizes(self) -> np.ndarray:
-        """The number of modes in each band."""
-        return np.diff(self.counts, prepend=0)
+    coverages = {kind: cover.coverage(spectrum, values, p) for kind, values in variances.items()}
+    return {
+        "backend": spectrum.modes.backend,
+        "exact": spectrum.exact,
+        "nullity": q,
+        "p": p,
+        "eigenvalue": [spectrum.eigenvalue(count) for count in p],
+        "minimax_width": [spectrum.minimax_width(count) for count in p],
+        "coverage": coverages | {"floor": [cover.coverage_floor(spectrum, count) for count in p]},
+        "mean_coverage": {kind: np.trapezoid(np.r_[0, c], np.r_[0, p]) / q for kind, c in coverages.items()},
+        "rho2": between_points(field.explained),
+        "rho2_bound": between_points(field.explained_without_noise),
+        "field_r2": explained_share(spectrum, field.explained, field.variances, p),
+        "predictor": predictor,
+        "algorithm_1": {kind: choice(kind) for kind in variances},
+    }
 
-    def energies(self, x: Tensor) -> np.ndarray:
-        """The energy in each band, summed over a batch (B, *shape)."""
-        if isinstance(self.modes, FilterModes):
-            return np.diff(self.modes.energy_below(x, self._cuts).sum(0).numpy(), prepend=0).clip(0)
-        return self.modes.analyze(x).abs().double().square().sum(0).numpy(force=True)
 
-    def running_sum(self, by_band: np.ndarray, p: Any) -> Any:
-        """The sum of a quantity over the first p modes, for one p or an array of them."""
-        return np.interp(p, np.r_[0, self.counts], np.r_[0, by_band.cumsum()])
+def mode_pictures(spectrum: Spectrum, seed: int) -> dict[str, np.ndarray]:
+    """By caption, the strongest part (C, h, w) of the smoothest modes and of some later ones."""
+    operator, part, q, shown = spectrum.operator, spectrum.part, spectrum.nullity, {}
+    if spectrum.exact:
+        copies = operator.space.size // part.space.size  # each mode of one channel recurs in the others
+        ranks = [*range(1, 4 * copies + 1, copies), *(round(share * q) for share in (0.01, 0.1, 0.5, 1))]
+        for rank in sorted({min(max(rank, 1), q) for rank in ranks}):
+            mode = spectrum.modes.synthesize(torch.zeros(q).index_fill_(0, torch.tensor(rank - 1), 1))
+            shown[f"mode {rank:,}\nμ = {spectrum.eigenvalue(rank):.3g}"] = mode.sum(0) if copies > 1 else mode
+    else:
+        white = part.null_part(part.space.random(1, torch.Generator().manual_seed(seed), double=False))
+        laplacian, bound = restricted_laplacian(part, spectrum.graph), spectrum.graph.bound
+        for share in (0.01, 0.1, 0.5):
+            series = chebyshev.step(bound, _MIXTURE_TERMS, spectrum.eigenvalue(max(round(share * q), 1)))
+            shown[f"a mix of the smoothest {share:.0%}"] = chebyshev.evaluate(laplacian, bound, series, white)
+    return {name: _strongest_part(mode.real.reshape(-1, *part.space.sides)) for name, mode in shown.items()}
 
-    @cached_property
-    def extremes(self) -> tuple[float, float]:
-        """μ_1 and μ_q. Without a basis they come from Lanczos, which approaches both from the inside."""
-        if self.exact:
-            least, most = self.eigenvalues[[0, -1]].tolist()
-        else:
-            part, laplacian = self.part, restricted_laplacian(self.part, self.graph)
-            start = part.null_part(part.random_pictures(1, torch.Generator().manual_seed(0)))
-            # Round-off strays into the measured directions, so give them an eigenvalue from mid-spectrum.
-            middle = float(np.interp(self.nullity / 2, self.counts, self.eigenvalues))
-            nodes, _ = spectral_measure(
-                lambda x: laplacian(x) + middle * (x - part.null_part(x)), start, _LANCZOS_STEPS
-            )
-            least, most = nodes.min().item(), nodes.max().item()
-        return (least if least > TIE * self.graph.bound else 0.0), most
 
-    def eigenvalue(self, index: int) -> float:
-        """μ_index, counted from 1."""
-        if not 1 <= index <= self.nullity:
-            raise InputError(f"there is no mode {index}; the modes are numbered from 1 to {self.nullity}")
-        if index in (1, self.nullity):
-            return self.extremes[0 if index == 1 else 1]
-        if self.exact:
-            value = float(self.eigenvalues[index - 1])
-        else:
-            value = float(np.clip(np.interp(index, self.counts, self._cuts), *self.extremes))
-        return value if value > TIE * self.graph.bound else 0.0
-
-    def minimax_width(self, p: int, tau: float = 1.0) -> float:
-        """τ / μ_{p+1}: the most energy that p modes leave out of a null picture with xᵀL x ≤ τ."""
-        if p == self.nullity:
-            return 0.0
-        following = self.eigenvalue(p + 1)
-        return tau / following if following else np.inf
+def _strongest_part(mode: Tensor) -> np.ndarray:
+    peak = np.unravel_index(int(mode.abs().sum(0).argmax()), mode.shape[1:])
+    top, left = (
+        max(min(int(at) - _SHOWN // 2, side - _SHOWN), 0)
+        for at, side in zip(peak, mode.shape[1:], strict=True)
+    )
+    return mode[:, top : top + _SHOWN, left : left + _SHOWN].numpy().copy()

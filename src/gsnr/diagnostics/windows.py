@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from gsnr.diagnostics.coverage import mean_colour
+from gsnr.linalg.executor import region
 from gsnr.modes.dense import dense_matrix
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, measured_share
 from gsnr.operators.matrix import Matrix
 
 WINDOW = 192
@@ -34,36 +35,35 @@ def _corners(whole: tuple[int, ...], size: tuple[int, ...], period: int) -> list
 def window_of(operator: Operator, side: int | None) -> Operator:
     """The instrument on a window of about this side, or itself if it sees only whole pictures."""
     if side is None:
-        side = WINDOW if operator.twin.direct else _ITERATING_WINDOW
-    side = max(side, 2 * (getattr(operator, "blur", operator).reach or 0) + 2)
-    step = math.lcm(operator.period, 2)
-    size = tuple(min(math.ceil(side / step) * step, whole) for whole in operator.shape[-2:])
-    if size == operator.shape[-2:]:
+        side = WINDOW if operator.surrogate.direct else _ITERATING_WINDOW
+    side = max(side, 2 * operator.structure.reach + 2)
+    step = math.lcm(operator.structure.period, 2)
+    size = tuple(min(math.ceil(side / step) * step, whole) for whole in operator.space.sides)
+    if size == operator.space.sides:
         return operator
-    if operator.observed is None:
-        return operator.patch(size[0], size[1]) or operator
-
-    def measured(part: Operator) -> float:
-        return 1.0 if part.observed is None else part.observed.value.float().mean().item()
+    if operator.structure.observed is None:
+        return operator.patch(size) or operator
 
     # Of a mask, take the part most like the whole; one without holes would have nothing to show.
-    patches = (operator.patch(*size, *corner) for corner in _corners(operator.shape, size, operator.period))
-    holed, share = (part for part in patches if part and measured(part) < 1), measured(operator)
-    return min(holed, key=lambda part: abs(measured(part) - share), default=operator)
+    patches = (
+        operator.patch(size, corner) for corner in _corners(operator.shape, size, operator.structure.period)
+    )
+    holed, share = (part for part in patches if part and measured_share(part) < 1), measured_share(operator)
+    return min(holed, key=lambda part: abs(measured_share(part) - share), default=operator)
 
 
 def stand_in(operator: Operator) -> Operator:
     """An operator with the same null space, and a projector that need not iterate where that can be had."""
-    twin = operator.twin
-    part = twin.on_one_channel()
-    if twin.direct or twin.complex_pictures or part.size > _FACTORISED_SIZE:
-        return twin
-    return Matrix(dense_matrix(part.forward, part), twin.shape)
+    surrogate = operator.surrogate
+    part = surrogate.with_channels(None)
+    if surrogate.direct or surrogate.space.is_complex or part.space.size > _FACTORISED_SIZE:
+        return surrogate
+    return Matrix(dense_matrix(part.forward, part), surrogate.space)
 
 
 def sample_count(window: Operator) -> int:
     """How many windows an analysis reads by default."""
-    return min(max(_PIXELS // math.prod(window.shape[-2:]), 1), _MOST_SAMPLES)
+    return min(max(_PIXELS // math.prod(window.space.sides), 1), _MOST_SAMPLES)
 
 
 def evenly(count: int, most: int) -> list[int]:
@@ -74,11 +74,10 @@ def evenly(count: int, most: int) -> list[int]:
 
 def cut_windows(pictures: Tensor, window: Operator, most: int) -> dict[tuple[int, ...], Tensor]:
     """Windows spread over the pictures, by (picture, top, left). Blank ones say nothing and are left out."""
-    height, width = window.shape[-2:]
-    corners = _corners(tuple(pictures.shape), window.shape, window.period)
+    corners = _corners(tuple(pictures.shape), window.shape, window.structure.period)
     cuts = {
-        (index, top, left): pictures[index, ..., top : top + height, left : left + width]
-        for index, (top, left) in product(range(len(pictures)), corners)
+        (index, *corner): pictures[index][..., *region(window.space.sides, corner)]
+        for index, corner in product(range(len(pictures)), corners)
     }
     varied = [place for place, x in cuts.items() if (x != x[..., :1, :1]).any()]
     return {varied[index]: cuts[varied[index]] for index in evenly(len(varied), most)}
@@ -86,11 +85,7 @@ def cut_windows(pictures: Tensor, window: Operator, most: int) -> dict[tuple[int
 
 def tapered(x: Tensor, truth: Tensor) -> Tensor:
     """Faded to the truth's mean colour at the edges, where a periodic stand-in would see a false jump."""
-    ramps = (
-        (
-            (torch.arange(side) + 0.5).minimum(side - 0.5 - torch.arange(side)) / min(_TAPER, side / 4)
-        ).clamp_max(1)
-        for side in x.shape[-2:]
-    )
+    centres = (torch.arange(side) + 0.5 for side in x.shape[-2:])
+    ramps = ((at.minimum(at.flip(0)) / min(_TAPER, len(at) / 4)).clamp_max(1) for at in centres)
     down, across = ((ramp * math.pi / 2).sin().square() for ramp in ramps)
     return mean_colour(truth) + (x - mean_colour(truth)) * down[:, None] * across

@@ -2,27 +2,31 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Unpack
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gsnr.devices import pick_device
+from gsnr.diagnostics.scores import psnr, ssim
 from gsnr.errors import InputError
 from gsnr.evaluation.methods import Method
+from gsnr.evaluation.rivals.latent import SEARCHES
+from gsnr.evaluation.sheet import save_sheet
 from gsnr.evaluation.table import Table
 from gsnr.evaluation.training import Training
-from gsnr.linalg.arrays import to_tensor
+from gsnr.linalg.arrays import Data, to_tensor
 from gsnr.linalg.contexts import plain_mode
-from gsnr.model import Model
+from gsnr.linalg.hardware import pick_device
+from gsnr.models.model import Model
 from gsnr.operators.base import Operator
-from gsnr.progress import Progress
-from gsnr.scores import psnr, ssim
-from gsnr.simulation import simulate
+from gsnr.restoration.settings import Options, Progress, silent
+from gsnr.restoration.simulation import simulate
+from gsnr.sensors.sensor import Sensor
 
+type MethodLike = str | PathLike[str] | Model | Callable[[Tensor, Operator], Data] | Mapping[str, Any]
 DEFAULT_METHODS = ("pinv", "pnp", "no-term", "gsnr")
 _SHOWN_PICTURES = 4
 _SLACK = 0.05  # how far resampling may push a picture outside 0..peak
@@ -54,9 +58,7 @@ class Evaluation:
         columns = {"method": "", "PSNR": ".2f", "SSIM": ".4f", "seconds": ".3f"}
         note = f"PSNR in dB for a peak of {self.peak:g}."
         if per_picture:
-            return Table(
-                {"picture": ""} | columns, [tuple(vars(score).values()) for score in self.scores], note
-            )
+            return Table({"picture": ""} | columns, [tuple(vars(one).values()) for one in self.scores], note)
         rows = []
         for method in self.results:
             seconds = statistics.median(score.seconds for score in self.scores if score.method == method)
@@ -66,9 +68,15 @@ class Evaluation:
 
     def save_sheet(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """A row for each of the first pictures, with the truth beside each method's result."""
-        from gsnr.evaluation.sheet import save_sheet
-
-        save_sheet(self, path, overwrite)
+        scores = {(score.picture, score.method): f"{score.psnr:.2f} dB" for score in self.scores}
+        rows = [
+            [
+                (name, "truth", truth),
+                *((label, scores[name, label], made[row]) for label, made in self.results.items()),
+            ]
+            for row, (name, truth) in enumerate(self.truths.items())
+        ]
+        save_sheet(rows, self.peak, path, overwrite)
 
     def __str__(self) -> str:
         return "\n".join(self.table().lines())
@@ -109,33 +117,46 @@ def _labelled(methods: Any) -> dict[str, Any]:
 
 @plain_mode()
 def evaluate(
-    pictures: Any,
+    pictures: Data | Sequence[Data] | Mapping[str, Data],
     operator: Operator | Callable[[tuple[int, ...]], Operator],
-    methods: Any = DEFAULT_METHODS,
+    methods: MethodLike | Sequence[MethodLike] | Mapping[str, MethodLike] = DEFAULT_METHODS,
     *,
-    noise: float = 0.0,
     training: Training | None = None,
-    generator: Any = None,
+    generator: nn.Module | Model | str | PathLike[str] | None = None,
     true_operator: Operator | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> Evaluation:
-    """Measure true `pictures` with this much `noise`, restore them by each of `methods`, and score them.
+    """Measure true pictures, restore them by several methods, and score the results.
 
-    `pictures` is a sequence, or a dict by name. For pictures of several sizes, `operator` is a function of
-    the shape. `methods` is a sequence, or a dict by label, of names in METHODS, models or their paths,
-    functions f(y, operator), or dicts {"method": name, **options}. Learned methods need `training`; csgm,
-    pulse and ilo need that or a `generator`. `true_operator` does the measuring if the instrument is not
-    what the methods believe. `options` are those of `restore`, for every method that has a use for them.
+    Parameters
+    ----------
+    pictures
+        A sequence, or a dict by name.
+    operator
+        The instrument; for pictures of several sizes, a function from the shape to it.
+    methods
+        A sequence, or a dict by label, of names, models or their paths, functions f(y, operator), or dicts
+        {"method": name, **options}.
+    training
+        For the methods that learn.
+    generator
+        For csgm, pulse and ilo, unless `training` is to make one.
+    true_operator
+        Does the measuring, if the instrument is not what the methods believe.
+    progress
+        Called with the fraction done.
+    **options
+        See `Settings`. The noise is added to the measurements. The rest go to each method that
+        has a use for them.
     """
-    chosen = {label: Method.of(spec, options, generator) for label, spec in _labelled(methods).items()}
+    noise = options.pop("noise", None) or options.get("sensor", Sensor()).noise or 0.0
+    chosen = {label: Method.of(spec, dict(options), generator) for label, spec in _labelled(methods).items()}
     if not chosen:
         raise InputError("there are no methods to score; name at least one")
     for label, method in chosen.items():
         if method.untrained and training is None:
-            remedy = (
-                "a generator" if "generator" in method.untrained.values() else "a saved model in its place"
-            )
+            remedy = "a generator" if method.name in SEARCHES else "a saved model in its place"
             raise InputError(f"{label} has to be trained; give training pictures (--train), or {remedy}")
     truths, device = _named_pictures(pictures, operator), pick_device(options.get("device"))
     shapes = dict.fromkeys(tuple(truth.shape) for truth in truths.values())
@@ -155,8 +176,7 @@ def evaluate(
     done = 0
 
     def report(part: float) -> None:
-        if progress:
-            progress((done + min(part, 1)) / stages)
+        (progress or silent)((done + min(part, 1)) / stages)
 
     for label, method in chosen.items():
         if method.untrained and training is not None:

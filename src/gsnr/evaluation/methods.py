@@ -9,18 +9,25 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gsnr.baselines.end_to_end import END_TO_END
-from gsnr.baselines.given import Given
-from gsnr.baselines.latent import SEARCHES
-from gsnr.baselines.layered import Layered
 from gsnr.errors import InputError, check_choice
-from gsnr.evaluation.paper import as_in_the_paper
+from gsnr.evaluation.rivals.end_to_end import END_TO_END, RivalInput
+from gsnr.evaluation.rivals.generators import Layered
+from gsnr.evaluation.rivals.latent import SEARCHES
+from gsnr.evaluation.rivals.subspace import as_in_the_paper
 from gsnr.evaluation.training import SUBSPACES, Training
-from gsnr.model import Model
+from gsnr.models.model import Model
+from gsnr.objective.fidelity import Fidelity
+from gsnr.objective.problem import Problem
 from gsnr.operators.base import Operator
-from gsnr.problem import Problem
-from gsnr.restorer import Restorer
-from gsnr.settings import GENERATIVE_SOLVERS, PNP_SOLVERS, Settings
+from gsnr.restoration.restorer import Restorer
+from gsnr.restoration.settings import (
+    GENERATIVE_SOLVERS,
+    GRADIENT_SOLVERS,
+    SAMPLERS,
+    SPLITTING_SOLVERS,
+    Settings,
+    applicable,
+)
 from gsnr.solvers.driver import run
 from gsnr.solvers.pipelines import load_prior
 
@@ -29,7 +36,7 @@ Restore = Callable[[Tensor], Tensor]  # from one picture's measurements to the p
 _PLAIN = {"model": "none", "term": False}
 _PRIORS: dict[str, dict[str, Any]] = {
     **{name: {"denoiser": name} for name in ("tv", "wavelet")},
-    **{name: {"solver": name} for name in (*PNP_SOLVERS, *GENERATIVE_SOLVERS)},
+    **{name: {"solver": name} for name in (*SPLITTING_SOLVERS, *GRADIENT_SOLVERS, *GENERATIVE_SOLVERS)},
 }
 # The methods that are `restore` with some options.
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -78,8 +85,8 @@ class Method:
             model = Model.load(generator) if _is_path(generator) else generator
             Layered.of(model.network if isinstance(model, Model) else model)
         method = cls(spec, options | _PRESETS.get(spec, {}) | own, model)
-        settings = Settings.of(method.options)
-        if settings.solver in ("dps", "diffpir", "mpgd"):
+        settings = Settings.of(applicable(method.options))
+        if settings.solver in SAMPLERS:
             load_prior(settings.diffusion_model)  # now, so that it neither fails late nor counts as time
         if spec in SUBSPACES and not (
             isinstance(settings.graph, str | None) and isinstance(settings.modes, float | None)
@@ -113,7 +120,7 @@ class Method:
         if (function := self.function) is not None:
             return lambda y: torch.as_tensor(function(y, operator))
         if self.name in _PRESETS:
-            restorer = Restorer(operator, **{"noise": noise} | self.options)
+            restorer = Restorer(operator, **applicable({"noise": noise} | self.options))
             return lambda y: restorer(y).image
         if isinstance(self.model, Model):
             self.model.check(operator)
@@ -134,15 +141,15 @@ class Method:
         return restore
 
     def _in_one_pass(self, network: Any, operator: Operator, noise: float, y: Tensor) -> Tensor:
-        given = Given.of(operator, y, noise)
-        return given.scene.crop(given.pinv if network is None else END_TO_END[self.name](network, given))
+        given = RivalInput.of(operator, y, noise)
+        return given.scene.crop(given.z if network is None else END_TO_END[self.name](network, given))
 
     def _search(self, generator: Any, operator: Operator, y: Tensor) -> Tensor:
         options = {key: self.options[key] for key in ("steps", "seed") if self.options.get(key) is not None}
         options |= {"rate": self.options["step"]} if self.options.get("step") else {}
         search: Any = SEARCHES[self.name](Layered.of(generator), **options)
         # A stage may begin on the picture that the last one ended on, which is no reason to stop.
-        return run(search, Problem(operator, y), operator.backward(y), tolerance=-1).x
+        return run(search, Problem(Fidelity(operator, y)), operator.backward(y), tolerance=-1).x
 
 
 def _is_path(spec: Any) -> bool:

@@ -2,30 +2,30 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from gsnr.baselines.autoencoding import autoencoder_loss, encoder
-from gsnr.baselines.end_to_end import END_TO_END, end_to_end_loss
-from gsnr.baselines.layered import Layered
-from gsnr.baselines.subspace import subspace_loss
-from gsnr.devices import pick_device
 from gsnr.errors import InputError, check_choice
-from gsnr.model import Model
+from gsnr.evaluation.rivals.end_to_end import END_TO_END, end_to_end_loss
+from gsnr.evaluation.rivals.generators import Layered, autoencoder_loss, encoder
+from gsnr.evaluation.rivals.subspace import subspace_loss
+from gsnr.linalg.arrays import Data
+from gsnr.linalg.contexts import seeded
+from gsnr.linalg.hardware import pick_device
+from gsnr.models.model import Model
 from gsnr.networks.catalogue import describe
 from gsnr.networks.generator import StyleGenerator
 from gsnr.networks.rivals import BACKBONES, Decomposition, LearnedSubspace, Stages
-from gsnr.networks.seeding import seeded
 from gsnr.operators.base import Operator
-from gsnr.trainer import starting_network, train
-from gsnr.training.checkpoints import Record
-from gsnr.training.examples import PATCHES, Examples, as_pictures, split
-from gsnr.training.loop import Budget, Loss, fit
-from gsnr.training.patches import Patches
+from gsnr.training.examples import Examples, Patches, as_pictures, split
+from gsnr.training.loop import Budget, Loss, Record
+from gsnr.training.trainer import starting_network, train, trained
 
 SUBSPACES = ("npn", "npn-joint", "gsnr-paper")
 _OURS = ("predictor", "denoiser", "ar")
@@ -35,13 +35,25 @@ _GENERATOR_BATCH = 16
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Each model trains on the same batches of `pictures` (C, H, W), for `steps` or `minutes`, from scratch.
+    """The pictures and the budget that every learned method of a comparison gets alike.
 
-    Only the denoiser and the AR operator start from the shipped weights. `network` is "compact" or "unet".
-    `models` keeps what has been trained, so that nothing is trained twice.
+    Each trains from scratch, but for the denoiser and the AR operator, which start from the shipped weights.
+
+    Parameters
+    ----------
+    pictures
+        True pictures (C, H, W).
+    steps, minutes
+        Each model's training ends at the first of these.
+    network
+        The backbone: "compact" or "unet".
+    validation, batch_pixels, seed, device
+        As for `train`.
+    models
+        Keeps what has been trained, so that nothing is trained twice.
     """
 
-    pictures: Any
+    pictures: Sequence[Data] | np.ndarray | Tensor
     steps: int | None = None
     minutes: float | None = None
     network: str = "compact"
@@ -55,10 +67,7 @@ class Training:
         check_choice("network", self.network, BACKBONES)
         if self.steps is None and self.minutes is None:
             raise InputError("training needs a length; give its steps or its minutes")
-        self._budget()
-
-    def _budget(self) -> Budget:
-        return Budget(*(math.inf if limit is None else limit for limit in (self.minutes, self.steps)))
+        Budget(self.minutes, self.steps)
 
     def model(
         self,
@@ -73,16 +82,12 @@ class Training:
         check_choice("kind of model", kind, (*_OURS, *SUBSPACES, *END_TO_END, "generator"))
         subspace = {"name": graph if kind == "gsnr-paper" else "identity", "modes": modes}
         subspace = subspace if kind in SUBSPACES else {}
-        serves = {"generator": operator.shape, "denoiser": operator.channels}
-        key = json.dumps(
-            [kind, serves.get(kind) or [operator.settings(), operator.channels, noise], subspace]
-        )
+        serves = {"generator": operator.shape, "denoiser": operator.space.channels}
+        instrument = serves.get(kind) or [operator.settings(), operator.space.channels, noise]
+        key = json.dumps([kind, instrument, subspace])
         if key not in self.models:
-            self.models[key] = (
-                self._ours(kind, operator, noise, progress)
-                if kind in _OURS
-                else self._rival(kind, operator, noise, subspace, progress)
-            )
+            make = self._ours if kind in _OURS else partial(self._rival, subspace)
+            self.models[key] = make(kind, operator, noise, progress)
         return self.models[key]
 
     def _ours(self, kind: str, operator: Operator, noise: float, progress: Any) -> Model:
@@ -92,26 +97,31 @@ class Training:
         return train(self.pictures, operator, kind=kind, noise=noise, progress=progress, **options)
 
     def _rival(
-        self, kind: str, operator: Operator, noise: float, subspace: dict[str, Any], progress: Any
+        self, subspace: dict[str, Any], kind: str, operator: Operator, noise: float, progress: Any
     ) -> Model:
         kept, _ = split(as_pictures(self.pictures, operator), self.validation, self.seed)
-        (side, pixels), device = PATCHES["predictor"], pick_device(self.device)
-        examples = Examples(kept, operator, (noise, noise), side, self.batch_pixels or pixels, device)
+        examples = Examples(
+            kept, operator, (noise, noise), "predictor", self.batch_pixels, pick_device(self.device)
+        )
         with seeded(self.seed):
+            helpers, instrument = None, None if kind == "generator" else operator.settings()
             if kind == "generator":
-                network, trained, loss = self._autoencoder(examples)
+                network, helpers, loss = self._autoencoder(examples)
+            elif subspace:
+                network = self._network(kind, operator, subspace)
+                loss = subspace_loss(network, examples, *subspace.values())
             else:
-                network = trained = self._network(kind, operator, subspace)
-                loss = (
-                    subspace_loss(network, examples, *subspace.values())
-                    if subspace
-                    else end_to_end_loss(kind, network, examples)
-                )
-        record = fit(trained.to(device), loss, self._budget(), seed=self.seed, progress=progress)
-        about = {"pictures": len(kept), "steps": record.steps, "noise": [noise, noise], "seed": self.seed}
-        instrument = None if kind == "generator" else operator.settings()
-        about["channels"] = operator.channels
-        return Model(kind, network.requires_grad_(False), instrument, subspace, about)
+                loss = end_to_end_loss(kind, network := self._network(kind, operator, subspace), examples)
+        model = Model(kind, network, instrument, subspace, {"channels": operator.space.channels})
+        return trained(
+            model,
+            loss,
+            examples,
+            Budget(self.minutes, self.steps),
+            helpers,
+            seed=self.seed,
+            progress=progress,
+        )
 
     def _network(self, kind: str, operator: Operator, subspace: dict[str, Any]) -> nn.Module:
         """Around the backbone that our own predictor would get."""
@@ -119,17 +129,17 @@ class Training:
         settings = describe(backbone)
         name = settings.pop("name")
         if kind == "npn-joint":
-            if operator.complex_pictures:
+            if operator.space.is_complex:
                 raise InputError("npn-joint learns a real S; declare the pictures real, or choose npn")
-            tile = math.ceil(_LEAST_TILE / operator.period) * operator.period
-            rows = max(1, round(subspace["modes"] * operator.channels * tile**2))
-            return LearnedSubspace(name, operator.channels, tile, rows, **settings)
+            tile = math.ceil(_LEAST_TILE / operator.structure.period) * operator.structure.period
+            rows = max(1, round(subspace["modes"] * operator.space.channels * tile**2))
+            return LearnedSubspace(name, operator.space.channels, tile, rows, **settings)
         if kind == "unrolled":
             return Stages(name, **settings)
         return Decomposition(name, **settings) if kind.startswith("ddn") else backbone
 
     def _autoencoder(self, examples: Examples) -> tuple[nn.Module, nn.Module, Loss]:
-        channels, (height, width) = examples.operator.channels, examples.operator.shape[-2:]
+        channels, (height, width) = examples.operator.space.channels, examples.operator.space.sides
         depth = max(1, math.ceil(math.log2(max(height, width) / 8)))
         decoder = StyleGenerator([channels, height, width], depth=depth)
         encode = encoder(channels, decoder.latent)
@@ -138,4 +148,4 @@ class Training:
         def draw(generator: torch.Generator) -> torch.Tensor:
             return patches.draw(_GENERATOR_BATCH, (height, width), generator).to(examples.device)
 
-        return decoder, nn.ModuleList([encode, decoder]), autoencoder_loss(encode, Layered.of(decoder), draw)
+        return decoder, encode, autoencoder_loss(encode, Layered.of(decoder), draw)

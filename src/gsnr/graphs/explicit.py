@@ -1,6 +1,7 @@
 """A user's own Laplacian."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,30 +10,38 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
-from gsnr.linalg.arrays import to_tensor
+from gsnr.linalg.arrays import Data, to_tensor
+from gsnr.linalg.executor import Region
 from gsnr.linalg.sparse import SparseMap
 
 
 class Laplacian(Graph):
-    """A symmetric matrix, sparse or dense, over one channel's pixels or all values, in row-major order."""
+    """A user's own graph.
+
+    Parameters
+    ----------
+    matrix
+        Symmetric, sparse or dense, over one channel's pixels or all values, in row-major order.
+    shape
+        That of a picture.
+    """
 
     name = "given"
 
-    def __init__(self, matrix: Any, shape: tuple[int, ...]) -> None:
-        if not scipy.sparse.issparse(matrix):
-            matrix = to_tensor(matrix).numpy(force=True)
+    def __init__(self, matrix: Data | scipy.sparse.sparray, shape: tuple[int, ...]) -> None:
+        entries: Any = matrix if scipy.sparse.issparse(matrix) else to_tensor(matrix).numpy(force=True)
         pixels, values = math.prod(shape[-2:]), math.prod(shape)
-        if matrix.shape not in ((pixels, pixels), (values, values)) or np.iscomplexobj(matrix):
-            raise InputError(f"the Laplacian must be real and {pixels}x{pixels}, but is {matrix.shape}")
-        matrix = scipy.sparse.csr_array(matrix, dtype=float)
-        self.bound = float(abs(matrix).sum(axis=1).max())  # Gershgorin's
-        if not 0 < self.bound < math.inf or matrix.diagonal().min() < 0:
+        if entries.shape not in ((pixels, pixels), (values, values)) or np.iscomplexobj(entries):
+            raise InputError(f"the Laplacian must be real and {pixels}x{pixels}, but is {entries.shape}")
+        entries = scipy.sparse.csr_array(entries, dtype=float)
+        self.bound = float(abs(entries).sum(axis=1).max())  # Gershgorin's
+        if not 0 < self.bound < math.inf or entries.diagonal().min() < 0:
             raise InputError("the Laplacian must be finite and non-zero, with no negative degree: use D − A")
-        if abs(matrix - matrix.T).max() > 1e-6 * self.bound:
+        if abs(entries - entries.T).max() > 1e-6 * self.bound:
             raise InputError("the Laplacian is not symmetric; pass its symmetric part (L + Lᵀ) / 2")
-        self.planar = matrix.shape[0] == pixels
-        self.shape = tuple(shape[-2:] if self.planar else shape)
-        self._map = SparseMap((matrix + matrix.T) / 2)
+        self.channelwise = entries.shape[0] == pixels
+        self.shape = tuple(shape[-2:] if self.channelwise else shape)
+        self._map = SparseMap((entries + entries.T) / 2)
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._map(x.flatten(-len(self.shape))).reshape(x.shape)
@@ -40,3 +49,20 @@ class Laplacian(Graph):
     def check(self, shape: tuple[int, ...]) -> None:
         if shape[-len(self.shape) :] != self.shape:
             raise InputError(f"the Laplacian is for pictures of shape {self.shape}, but this needs {shape}")
+
+
+@dataclass(frozen=True)
+class Inset(Graph):
+    """`graph` on the frame. Pixels outside it get the highest frequency, so that their modes come last."""
+
+    graph: Graph
+    frame: Region
+
+    def __post_init__(self) -> None:
+        for name in ("name", "bound", "channelwise", "seed"):
+            object.__setattr__(self, name, getattr(self.graph, name))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        result = self.bound * x
+        result[..., *self.frame] = self.graph(x[..., *self.frame])
+        return result

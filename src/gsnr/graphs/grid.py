@@ -18,14 +18,24 @@ _PADDING = {"mirror": "replicate", "periodic": "circular", "free": "constant"}
 
 @dataclass(frozen=True)
 class Grid(Graph):
-    """The 4- or 8-neighbour grid, L = D − A, with weight `diagonal` on diagonal edges.
+    """The grid's Laplacian, L = D − A.
 
-    The "mirror" and "free" borders are the same graph for 4 neighbours, and differ on edge pixels for 8.
+    Parameters
+    ----------
+    neighbours
+        4 or 8.
+    border
+        "mirror", "periodic" or "free". The first and last differ only on edge pixels, with 8 neighbours.
+    diagonal
+        The weight of diagonal edges.
+    weights
+        Of the edges down and across, at most 1: see `Space.edge_weights`.
     """
 
     neighbours: int = 4
     border: str = "mirror"
     diagonal: float = 1 / math.sqrt(2)
+    weights: tuple[float, ...] = (1.0, 1.0)
 
     def __post_init__(self) -> None:
         check_choice("border", self.border, _PADDING)
@@ -48,7 +58,9 @@ class Grid(Graph):
         """A x: the weighted sum over each pixel's neighbours."""
         padded = functional.pad(x.reshape(-1, *x.shape[-2:]), (1, 1, 1, 1), _PADDING[self.border])
         sideways = padded[..., :-2] + padded[..., 2:]
-        total = (sideways[:, 1:-1] + padded[:, :-2, 1:-1]).add_(padded[:, 2:, 1:-1])
+        down, across = self.weights
+        total = sideways[:, 1:-1] if across == 1 else across * sideways[:, 1:-1]
+        total = total.add(padded[:, :-2, 1:-1], alpha=down).add_(padded[:, 2:, 1:-1], alpha=down)
         if self._corner:
             total.add_(sideways[:, :-2] + sideways[:, 2:], alpha=self._corner)
         return total.reshape(x.shape)
@@ -59,13 +71,13 @@ class Grid(Graph):
     def __call__(self, x: Tensor) -> Tensor:
         if self.border == "free":
             return self.degrees(x) * x - self.adjacent(x)
-        return self.adjacent(x).neg_().add_(x, alpha=4 + 4 * self._corner)
+        return self.adjacent(x).neg_().add_(x, alpha=2 * sum(self.weights) + 4 * self._corner)
 
     def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
         if transform.border != ("mirror" if self.border == "free" and not self._corner else self.border):
             return None
         down, across = transform.frequencies(height).cos()[:, None], transform.frequencies(width).cos()
-        four = (2 - 2 * down) + (2 - 2 * across)
+        four = self.weights[0] * (2 - 2 * down) + self.weights[1] * (2 - 2 * across)
         return four + 4 * self._corner * (1 - down * across) if self._corner else four
 
 
@@ -73,11 +85,19 @@ class Grid(Graph):
 class Plate(Graph):
     """Σ powers[k] L^(k+1) for the 4-neighbour grid L.
 
-    The default, 0.3 L + L², is a thin plate under tension, and close to the spectrum of photographs.
+    Parameters
+    ----------
+    border
+        As for `Grid`.
+    powers
+        The default, 0.3 L + L², is a thin plate under tension, and close to the spectrum of photographs.
+    weights
+        Of the edges down and across, at most 1: see `Space.edge_weights`.
     """
 
     border: str = "mirror"
     powers: tuple[float, ...] = PLATE_POWERS
+    weights: tuple[float, ...] = (1.0, 1.0)
     name = "plate"
 
     def _polynomial(self, grid: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -91,10 +111,10 @@ class Plate(Graph):
         return sum(power * 8.0 ** (k + 1) for k, power in enumerate(self.powers))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._polynomial(Grid(4, self.border), x)
+        return self._polynomial(Grid(4, self.border, weights=self.weights), x)
 
     def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
-        grid = Grid(4, self.border).symbol(transform, height, width)
+        grid = Grid(4, self.border, weights=self.weights).symbol(transform, height, width)
         return None if grid is None else self._polynomial(grid.mul, torch.ones_like(grid))
 
 
@@ -122,7 +142,13 @@ class Normalised(Graph):
 
 @dataclass(frozen=True)
 class Identity(Graph):
-    """L = I, the geometry-free control: all modes tie, so `seed` alone picks them."""
+    """L = I, the geometry-free control.
+
+    Parameters
+    ----------
+    seed
+        All modes tie, so this alone picks them.
+    """
 
     seed: int = 0
     name = "identity"
@@ -133,3 +159,49 @@ class Identity(Graph):
 
     def symbol(self, transform: Transform, height: int, width: int) -> Tensor:
         return torch.ones(height, width, dtype=torch.float64)
+
+
+@dataclass(frozen=True)
+class Colour(Graph):
+    """(a J + I − J) ⊗ a plate, where J averages the three channels.
+
+    Parameters
+    ----------
+    a
+        What a change of brightness costs beside a change of colour. Pale pictures suit a small one.
+    border, powers, weights
+        As for `Plate`.
+    """
+
+    a: float = 0.1
+    border: str = "mirror"
+    powers: tuple[float, ...] = PLATE_POWERS
+    weights: tuple[float, ...] = (1.0, 1.0)
+    name = "colour"
+    channelwise = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.a <= 1:
+            raise InputError(f"the colour graph's weight on brightness lies in (0, 1], not {self.a}")
+
+    @property
+    def spatial(self) -> Plate:
+        return Plate(self.border, self.powers, self.weights)
+
+    @property
+    def bound(self) -> float:  # type: ignore[override]
+        return self.spatial.bound
+
+    @property
+    def coupling(self) -> Tensor:  # type: ignore[override]
+        return torch.eye(3, dtype=torch.float64) - (1 - self.a) / 3
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.spatial(x.sub(x.mean(-3, keepdim=True), alpha=1 - self.a))
+
+    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
+        return self.spatial.symbol(transform, height, width)
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        if shape[:-2] != (3,):
+            raise InputError(f"the colour graph needs pictures (3, H, W), not {shape}; choose plate or 4nn")

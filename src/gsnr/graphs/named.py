@@ -1,32 +1,36 @@
 """Graphs by name."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+
+import scipy.sparse
 
 from gsnr.errors import check_choice
 from gsnr.graphs.base import Graph
-from gsnr.graphs.colour import Colour
 from gsnr.graphs.explicit import Laplacian
-from gsnr.graphs.grid import Grid, Identity, Normalised, Plate
+from gsnr.graphs.grid import Colour, Grid, Identity, Normalised, Plate
+from gsnr.linalg.arrays import Data
+from gsnr.space import Space
 
-GRAPHS: dict[str, Callable[[str], Graph]] = {
-    "4nn": lambda border: Grid(4, border),
-    "8nn": lambda border: Grid(8, border),
-    "8nn-free": lambda border: Grid(8, "free"),
+type GraphLike = str | Graph | Data | scipy.sparse.sparray
+GRAPHS: dict[str, Callable[..., Graph]] = {
+    "4nn": partial(Grid, 4),
+    "8nn": partial(Grid, 8),
+    "8nn-free": lambda border, weights: Grid(8, "free", weights=weights),
     "plate": Plate,
-    "colour": lambda border: Colour(border=border),
-    "sym": lambda border: Normalised("sym"),
-    "rw": lambda border: Normalised("rw"),
-    "identity": lambda border: Identity(),
+    "colour": Colour,
+    "sym": lambda **_: Normalised("sym"),
+    "rw": lambda **_: Normalised("rw"),
+    "identity": lambda **_: Identity(),
 }
 
 
-def as_graph(graph: Any, shape: tuple[int, ...], border: str) -> Graph:
-    """A graph from its name, which takes the `border` that suits the operator, or from a Laplacian matrix."""
+def as_graph(graph: GraphLike, space: Space, border: str) -> Graph:
+    """`graph` on the pictures of `space`. A name takes the `border` that suits the operator."""
     if isinstance(graph, str):
         check_choice("graph", graph, GRAPHS)
-        graph = GRAPHS[graph](border)
+        graph = GRAPHS[graph](border=border, weights=space.edge_weights)
     elif not isinstance(graph, Graph):
-        graph = Laplacian(graph, shape)
-    graph.check(shape)
+        graph = Laplacian(graph, space.shape)
+    graph.check(space.shape)
     return graph

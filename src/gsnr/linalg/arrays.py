@@ -5,16 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg.contexts import plain_mode
 
 Array = TypeVar("Array", np.ndarray, Tensor)
-LinearMap = Callable[[Tensor], Tensor]
+type Data = ArrayLike | Tensor
+type LinearMap = Callable[[Tensor], Tensor]
 
 
-def to_tensor(array: Any) -> Tensor:
+def to_tensor(array: Data) -> Tensor:
     """A floating tensor: double precision is kept, and every other real type becomes float32."""
     if isinstance(array, Tensor):
         return array if array.is_complex() or array.dtype == torch.float64 else array.float()
@@ -31,7 +33,9 @@ def like[Array: (np.ndarray, Tensor)](result: Tensor, original: Array) -> Array:
     return result if isinstance(original, Tensor) else result.numpy(force=True)  # type: ignore[return-value]
 
 
-def batched(array: Any, shape: tuple[int, ...], what: str) -> tuple[Tensor, tuple[int, ...]]:
+def batched(
+    array: Data, shape: tuple[int, ...], what: str, is_complex: bool
+) -> tuple[Tensor, tuple[int, ...]]:
     """The array as (B, *shape), and the leading axes that B stands for."""
     tensor = to_tensor(array)
     found = tuple(tensor.shape)
@@ -41,12 +45,37 @@ def batched(array: Any, shape: tuple[int, ...], what: str) -> tuple[Tensor, tupl
         raise InputError(f"expected {what} of shape {shape}, after any batch axes, but got {found}{hint}")
     if not tensor.numel():
         raise InputError(f"the batch is empty; pass {what} of shape {shape}")
+    if tensor.is_complex() and not is_complex:
+        raise InputError(f"expected {what} of real numbers, but got complex ones; pass each part on its own")
+    tensor = tensor.to(tensor.dtype.to_complex()) if is_complex else tensor
     return tensor.reshape(-1, *shape), found[: -len(shape)]
 
 
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """The real inner product of each pair in a batch, shaped to broadcast against it."""
     return (a.conj() * b).real.sum(tuple(range(1, a.ndim)), keepdim=True)
+
+
+def by_parts(function: LinearMap, x: Tensor) -> Tensor:
+    """A real linear map, of the real and the imaginary part apart if x has both."""
+    return torch.complex(function(x.real), function(x.imag)) if x.is_complex() else function(x)
+
+
+def as_real(x: Tensor, axis: int) -> Tensor:
+    """Real parts, then imaginary parts, along `axis`."""
+    return torch.cat([x.real, x.imag], axis) if x.is_complex() else x
+
+
+def single(x: Tensor) -> Tensor:
+    return x.to(torch.complex64 if x.is_complex() else torch.float32)
+
+
+def length(x: Tensor) -> float:
+    return torch.linalg.vector_norm(x.detach()).item()
+
+
+def rms(x: Tensor) -> float:
+    return x.detach().abs().square().mean().sqrt().item()
 
 
 def blend(x: Tensor, y: Tensor, share: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -66,3 +67,10 @@ def moments(apply: LinearMap, bound: float, count: int, x: Tensor) -> Tensor:
         products.append(torch.cat([inner(term, term), inner(term, following)], 1).reshape(-1, 2))
     pairs = torch.stack(products, 1).double().cpu()
     return (2 * pairs - pairs[:, :1]).flatten(1)[:, :count]
+
+
+def interpolated(function: Callable[[np.ndarray], np.ndarray], bound: float, degree: int) -> Tensor:
+    """The undamped series of a smooth `function`, which converges far sooner."""
+    return torch.from_numpy(
+        np.polynomial.chebyshev.chebinterpolate(lambda t: function(bound * (t + 1) / 2), degree)
+    )

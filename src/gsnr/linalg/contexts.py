@@ -1,4 +1,4 @@
-"""Shelter from torch's global modes, which would otherwise change our results or spoil what we keep."""
+"""Shelter from torch's global state, which would otherwise change our results or spoil what we keep."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,3 +36,11 @@ def exact_convolutions() -> Iterator[None]:
         yield
     finally:
         setting.fp32_precision = before
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Repeatable first weights. Layers draw from the global generator, and the caller's is left as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -7,7 +7,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from gsnr.linalg.arrays import Constant, apply_linear
+from gsnr.linalg.arrays import Constant, LinearMap, apply_linear, by_parts
 
 
 def _to_torch(matrix: scipy.sparse.csr_array) -> Constant:
@@ -17,8 +17,6 @@ def _to_torch(matrix: scipy.sparse.csr_array) -> Constant:
 
 
 def _multiply(matrix: Constant, x: Tensor) -> Tensor:
-    if x.is_complex():
-        return torch.complex(_multiply(matrix, x.real), _multiply(matrix, x.imag))
     vectors = x.reshape(-1, x.shape[-1])
     if len(vectors) <= 4:  # a few products beat transposing the vectors to and fro
         products = [torch.mv(matrix.like(x), vector.contiguous()) for vector in vectors]
@@ -36,10 +34,9 @@ class SparseMap:
         self.matrix.sum_duplicates()  # also sorts each row, as torch requires
 
     @cached_property
-    def _maps(self) -> tuple[partial[Tensor], partial[Tensor]]:
-        return partial(_multiply, _to_torch(self.matrix)), partial(
-            _multiply, _to_torch(self.matrix.T.tocsr())
-        )
+    def _maps(self) -> tuple[LinearMap, LinearMap]:
+        forward, back = (partial(_multiply, _to_torch(each)) for each in (self.matrix, self.matrix.T.tocsr()))
+        return partial(by_parts, forward), partial(by_parts, back)
 
     def __call__(self, x: Tensor) -> Tensor:
         return apply_linear(*self._maps, x)

@@ -9,7 +9,7 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from gsnr.linalg.arrays import LinearMap, apply_linear
+from gsnr.linalg.arrays import LinearMap, apply_linear, by_parts
 from gsnr.linalg.contexts import plain_mode
 
 
@@ -21,16 +21,12 @@ def _cosine_twiddle(x: Tensor) -> Tensor:
 
 def dct_by_fft(x: Tensor) -> Tensor:
     """The orthonormal 2-D DCT-II for devices that SciPy cannot reach."""
-    if x.is_complex():
-        return torch.complex(dct_by_fft(x.real), dct_by_fft(x.imag))
     for _ in range(2):
         x = (torch.fft.rfft(x, 2 * x.shape[-1])[..., :-1] * _cosine_twiddle(x)).real.mT
     return x
 
 
 def idct_by_fft(x: Tensor) -> Tensor:
-    if x.is_complex():
-        return torch.complex(idct_by_fft(x.real), idct_by_fft(x.imag))
     for _ in range(2):
         x = torch.fft.fft(x * _cosine_twiddle(x), 2 * x.shape[-1])[..., : x.shape[-1]].real.mT
     return x
@@ -45,11 +41,11 @@ _dct_on_cpu, _idct_on_cpu = partial(_by_scipy, scipy.fft.dctn), partial(_by_scip
 
 
 def dct(x: Tensor) -> Tensor:
-    return apply_linear(_dct_on_cpu, _idct_on_cpu, x) if x.is_cpu else dct_by_fft(x)
+    return apply_linear(_dct_on_cpu, _idct_on_cpu, x) if x.is_cpu else by_parts(dct_by_fft, x)
 
 
 def idct(x: Tensor) -> Tensor:
-    return apply_linear(_idct_on_cpu, _dct_on_cpu, x) if x.is_cpu else idct_by_fft(x)
+    return apply_linear(_idct_on_cpu, _dct_on_cpu, x) if x.is_cpu else by_parts(idct_by_fft, x)
 
 
 def hartley(x: Tensor) -> Tensor:

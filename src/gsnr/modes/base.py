@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
-from gsnr.linalg.arrays import Array, Constant, LinearMap, batched, like
+from gsnr.linalg.arrays import Array, Constant, LinearMap, batched
 from gsnr.linalg.ties import TIE, settle
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, checked_map
 
 Weighting = Callable[[Tensor], Tensor]  # from eigenvalues to one weight each
 
@@ -72,6 +72,7 @@ class Basis:
 class NullModes(ABC):
     """The `count` smoothest null modes, the rows of S. `backend` found them, for the `reason` given."""
 
+    orthonormal = False  # S has orthonormal rows, so SᵀS is a projector
     count: int
     nullity: int | None
     cutoff: float  # μ_p, the graph frequency of the last mode
@@ -99,8 +100,7 @@ class NullModes(ABC):
 
     def project(self, x: Array) -> Array:
         """W x = SᵀS x."""
-        pictures, batch = self.operator.pictures(x)
-        return like(self.weighted(torch.ones_like)(pictures).reshape(*batch, *self.operator.shape), x)
+        return checked_map(self.weighted(torch.ones_like), self.operator.space.batch, x)
 
     @property
     def gap(self) -> float:
@@ -118,6 +118,8 @@ class NullModes(ABC):
 class ExplicitModes(NullModes):
     """Modes with a basis. One found for a single channel serves each of `copies` channels in turn."""
 
+    orthonormal = True
+
     def __init__(
         self,
         operator: Operator,
@@ -130,7 +132,7 @@ class ExplicitModes(NullModes):
     ) -> None:
         super().__init__(operator, graph, backend, reason)
         self._basis, self._copies = basis, copies
-        self._part = operator.shape[-2:] if operator.planar and graph.planar else operator.shape
+        self._part = (operator.with_channels(None) if graph.channelwise else operator).shape
         values = basis.values[:, None].expand(-1, copies).flatten()
         self.nullity = None if basis.nullity is None else basis.nullity * copies
         check_count(count, len(values))
@@ -162,11 +164,8 @@ class ExplicitModes(NullModes):
         return lambda x: self.picture(self.coefficients(x) * weights.like(x))
 
     def analyze(self, x: Array) -> Array:
-        pictures, batch = self.operator.pictures(x)
-        return like(self.coefficients(pictures).reshape(*batch, self.count), x)
+        return checked_map(self.coefficients, self.operator.space.batch, x)
 
     def synthesize(self, a: Array) -> Array:
-        coefficients, batch = batched(a, (self.count,), "coefficients")
-        if self.operator.complex_pictures:
-            coefficients = coefficients.to(coefficients.dtype.to_complex())
-        return like(self.picture(coefficients).reshape(*batch, *self.operator.shape), a)
+        is_complex = self.operator.space.is_complex
+        return checked_map(self.picture, lambda a: batched(a, (self.count,), "coefficients", is_complex), a)

@@ -11,7 +11,7 @@ from gsnr.errors import InputError
 from gsnr.graphs.base import Graph
 from gsnr.linalg.arrays import Constant, LinearMap
 from gsnr.linalg.blocks import Blocks
-from gsnr.linalg.memory import require_memory
+from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.sparse import SparseMap
 from gsnr.linalg.ties import TIE, lowest, scatter
 from gsnr.modes.base import Basis, check_count
@@ -24,9 +24,9 @@ _MODES_AT_ONCE = 4096  # so that transposing their vectors stays in the cache
 
 def shared_blocks(operator: Operator, graph: Graph) -> tuple[Blocks, Tensor] | None:
     """The operator's blocks and the graph's eigenvalues in the same transform, if there is one."""
-    blocks = operator.twin.blocks
-    symbol = None if blocks is None else graph.symbol(blocks.transform, *operator.shape[-2:])
-    return None if blocks is None or symbol is None else (blocks.across(operator.channels), symbol)
+    blocks = operator.surrogate.blocks
+    symbol = None if blocks is None else graph.symbol(blocks.transform, *operator.space.sides)
+    return None if blocks is None or symbol is None else (blocks.across(operator.space.channels), symbol)
 
 
 def _ceiling(blocks: Blocks, symbol: Tensor, graph: Graph, count: int) -> tuple[float, int]:

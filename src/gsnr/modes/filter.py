@@ -28,12 +28,15 @@ class FilterModes(NullModes):
         """`probed` is the operator on one channel, if all are alike, and otherwise the operator itself."""
         super().__init__(operator, graph, "filter", reason)
         self._terms = round(_TERMS * math.sqrt(max(graph.bound / 8, 1)))
-        copies = operator.size // probed.size
-        probes = min(math.ceil(_COUNTED_MODES * copies / (count or operator.size)), 256)
-        generator, at_once = torch.Generator().manual_seed(graph.seed), max(1, _VALUES_AT_ONCE // probed.size)
+        copies = operator.space.size // probed.space.size
+        probes = min(math.ceil(_COUNTED_MODES * copies / (count or operator.space.size)), 256)
+        generator, at_once = (
+            torch.Generator().manual_seed(graph.seed),
+            max(1, _VALUES_AT_ONCE // probed.space.size),
+        )
         total = torch.zeros(self._terms, dtype=torch.float64)
         for first in range(0, probes, at_once):
-            signs = probed.random_pictures(min(at_once, probes - first), generator, double=False).sgn()
+            signs = probed.space.random(min(at_once, probes - first), generator, double=False).sgn()
             total += self._moments(probed, signs).sum(0)
         counted = total[0].item() * copies / probes
         self.nullity = round(counted) if operator.nullity is None else operator.nullity

@@ -11,7 +11,7 @@ from gsnr.errors import ConvergenceError
 from gsnr.graphs.base import Graph
 from gsnr.linalg import chebyshev
 from gsnr.linalg.arrays import LinearMap
-from gsnr.linalg.memory import require_memory
+from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.ties import lowest, scatter, settle
 from gsnr.modes.base import Basis
 from gsnr.modes.dense import dense_basis
@@ -25,8 +25,8 @@ def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basi
     # A block solver, because ARPACK misses copies of a repeated eigenvalue. Spare vectors speed it up.
     from scipy.sparse.linalg import lobpcg
 
-    count = count or operator.size
-    width, size, bound = count + max(8, count // 4), operator.size, graph.bound
+    count = count or operator.space.size
+    width, size, bound = count + max(8, count // 4), operator.space.size, graph.bound
     if _ROOM * width > size:  # the vectors are then about as large as the matrix
         return dense_basis(operator, graph, count)
     require_memory(160 * size * width, f"a basis of {count:,} modes", 'use backend="filter", or fewer modes')
@@ -48,7 +48,7 @@ def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basi
 
     def on_columns(apply: LinearMap) -> Callable[[np.ndarray], np.ndarray]:
         return lambda block: (
-            apply(operator.pictures(block.T.reshape(-1, *operator.shape))[0]).flatten(1).numpy().T
+            apply(operator.space.batch(block.T.reshape(-1, *operator.shape))[0]).flatten(1).numpy().T
         )
 
     room = _ROOM * width
@@ -75,7 +75,7 @@ def iterative_basis(operator: Operator, graph: Graph, count: int | None) -> Basi
 
 def _whole(operator: Operator, graph: Graph, spanning: np.ndarray, shifted: Callable, count: int) -> Basis:
     basis, strengths, _ = np.linalg.svd(spanning, full_matrices=False)
-    basis = basis[:, strengths**2 >= 1e-9 * operator.size]
+    basis = basis[:, strengths**2 >= 1e-9 * operator.space.size]
     values, rotation = (
         np.linalg.eigh(basis.conj().T @ shifted(basis)) if basis.size else (np.empty(0), np.eye(0))
     )
@@ -85,7 +85,7 @@ def _whole(operator: Operator, graph: Graph, spanning: np.ndarray, shifted: Call
 def _settled(
     operator: Operator, graph: Graph, found: np.ndarray, columns: np.ndarray, count: int, nullity: int | None
 ) -> Basis:
-    values, weights = torch.tensor(found), scatter(torch.arange(operator.size), graph.seed)
+    values, weights = torch.tensor(found), scatter(torch.arange(operator.space.size), graph.seed)
     vectors = settle(values[None], torch.tensor(columns)[None], weights[None], graph.bound)[0]
     kept = lowest(values, scatter(torch.arange(len(values)), graph.seed + 1), count, graph.bound)
     return Basis.of_vectors(values[: len(kept)], vectors[:, kept], operator.shape, nullity)

@@ -2,12 +2,11 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
 
 from gsnr.errors import InputError, check_choice
 from gsnr.graphs.base import Graph
-from gsnr.graphs.named import as_graph
-from gsnr.linalg.memory import fits_memory
+from gsnr.graphs.named import GraphLike, as_graph
+from gsnr.linalg.hardware import fits_memory
 from gsnr.modes.base import ExplicitModes, NullModes, check_count
 from gsnr.modes.blocks import BYTES_PER_ENTRY, block_basis, shared_blocks
 from gsnr.modes.dense import dense_basis
@@ -34,33 +33,44 @@ def _choose(part: Operator, graph: Graph, count: int | None) -> tuple[str, str]:
     shared = shared_blocks(part, graph)
     if shared:
         width = shared[0].index.shape[1]
-        if fits_memory(BYTES_PER_ENTRY * width * (count or part.size)):
+        if fits_memory(BYTES_PER_ENTRY * width * (count or part.space.size)):
             return "blocks", f"the {shared[0].transform.name} transform splits T into {width}x{width} blocks"
         return "filter", "the blocks of so many modes would not fit in memory"
-    if part.size <= DENSE_SIZE:
-        return "dense", f"no transform splits T, and n = {part.size:,} is small"
-    if count is not None and count * part.size <= _ITERATIVE_VALUES:
-        return "iterative", f"no transform splits T, and {count:,} modes of {part.size:,} values are few"
-    return "filter", f"no transform splits T, and a basis at n = {part.size:,} would be slow and large"
+    if part.space.size <= DENSE_SIZE:
+        return "dense", f"no transform splits T, and n = {part.space.size:,} is small"
+    if count is not None and count * part.space.size <= _ITERATIVE_VALUES:
+        return (
+            "iterative",
+            f"no transform splits T, and {count:,} modes of {part.space.size:,} values are few",
+        )
+    return "filter", f"no transform splits T, and a basis at n = {part.space.size:,} would be slow and large"
 
 
 def null_modes(
-    operator: Operator, graph: Any = None, p: float | None = 0.1, backend: str = "auto"
+    operator: Operator, graph: GraphLike | None = None, p: float | None = 0.1, backend: str = "auto"
 ) -> NullModes:
-    """The p smoothest directions that `operator` cannot see.
+    """The smoothest directions that an instrument cannot see.
 
-    `graph` is a name, a Graph or a Laplacian matrix; by default "colour" where the operator treats
-    the three channels differently, as a mosaic does, and "4nn" elsewhere. `p` is a count, a fraction of n,
-    or None for all.
+    Parameters
+    ----------
+    operator
+        The instrument.
+    graph
+        A name, a Graph or a Laplacian matrix. By default "colour" where the operator treats the colours
+        differently, as a mosaic does, and "4nn" elsewhere.
+    p
+        How many: a count, a fraction of n, or None for all.
+    backend
+        "blocks", "dense", "iterative" or "filter". By default it is chosen from structure and size.
     """
     check_choice("back end", backend, BACKENDS)
     check_operator(operator)
     if graph is None:
-        graph = "colour" if operator.channels == 3 and not operator.planar else "4nn"
-    graph = as_graph(graph, operator.shape, operator.twin.border)
-    count = mode_count(p, operator.size)
-    part = operator.on_one_channel() if graph.planar else operator
-    copies = operator.size // part.size
+        graph = "colour" if operator.space.colour and not operator.structure.channelwise else "4nn"
+    graph = as_graph(graph, operator.space, operator.surrogate.structure.border)
+    count = mode_count(p, operator.space.size)
+    part = operator.with_channels(None) if graph.channelwise else operator
+    copies = operator.space.size // part.space.size
     if (nullity := operator.nullity) is not None:
         check_count(count, nullity)
     wanted = None if count is None else count // copies + 1  # one more tells the gap at the cut

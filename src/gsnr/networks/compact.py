@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gsnr.networks.precision import fast_precision
+from gsnr.linalg.hardware import fast_precision
 
 Memory = tuple[Tensor, Tensor]  # the finest and the coarsest features of the call before
 _BACKGROUND = 4  # the local mean is taken over this many folded pixels a side

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gsnr.networks.precision import fast_precision
+from gsnr.linalg.hardware import fast_precision
 
 _PROBE_SIDE = 16  # power iteration runs on a periodic picture this large while training
 _BIAS_GAIN = 10.0  # lets a bias reach a few σ within a short run

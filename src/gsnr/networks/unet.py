@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gsnr.networks.precision import fast_precision
+from gsnr.linalg.hardware import fast_precision
 
 _LEVELS = 4
 

@@ -1,38 +1,79 @@
 """What every operator offers, and the iterative forms that serve one with no structure."""
 
 import copy
+import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from gsnr.errors import InputError, TooLargeError
-from gsnr.linalg.arrays import Array, Constant, LinearMap, apply_linear, batched, like
+from gsnr.errors import InputError
+from gsnr.linalg import chebyshev
+from gsnr.linalg.arrays import Array, Constant, Data, LinearMap, apply_linear, batched, by_parts, like
 from gsnr.linalg.blocks import Blocks
-from gsnr.linalg.cg import EXACT, Effort, cg
 from gsnr.linalg.contexts import without_autocast
-from gsnr.linalg.lanczos import largest_eigenvalue
-from gsnr.linalg.least_squares import least_squares
+from gsnr.linalg.executor import Region
+from gsnr.linalg.krylov import EXACT, Effort, cg, largest_eigenvalue, least_squares
+from gsnr.linalg.ties import scatter
+from gsnr.space import Shape, Space
 
 WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
-MAX_VALUES = 1_000_000_000  # channels x height x width of one picture: 333 megapixels in colour
+MODEL_ERROR = 0.01  # of ‖H‖; no model is so exact that weaker directions can be inverted
+_SOFTEST, _SOFT_DEGREE = 0.15, 14  # the least threshold that a polynomial of this degree resolves to 1%
 
 
-def picture_shape(shape: Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(shape) if isinstance(shape, Sequence) else ()
-    if len(sizes) not in (2, 3) or not all(isinstance(size, Integral) and size > 0 for size in sizes):
-        raise InputError(f"a picture's shape is (C, H, W) or (H, W) in positive whole numbers, not {shape}")
-    if len(sizes) == 3 and sizes[2] in (3, 4) and min(sizes[:2]) > 4 * sizes[2]:
-        raise InputError(f"the shape {sizes} has its channels last; expected {(sizes[2], *sizes[:2])}")
-    if math.prod(map(int, sizes)) > MAX_VALUES:
-        raise TooLargeError(f"a picture of shape {sizes} is past the limit of {MAX_VALUES:,} values; crop it")
-    return tuple(map(int, sizes))
+@dataclass(frozen=True)
+class Structure:
+    """What an operator may state of itself. The defaults claim nothing.
+
+    Parameters
+    ----------
+    channelwise
+        It treats every channel alike and apart, and `forward` takes any number of them.
+    averages
+        Each measurement is a weighted mean of nearby pixels, so the measurements form a picture.
+    selects
+        Each measurement is one of the picture's values.
+    repeats
+        It is the same everywhere, so that large pictures can go in tiles.
+    lattice
+        It samples a regular lattice, which a predictor can learn.
+    symmetric
+        Rotating or flipping the picture leaves it as it is.
+    period
+        A patch starts and ends on a multiple of this many pixels.
+    reach
+        How far from its own pixel a measurement sees.
+    border
+        That of the grid graph that suits it: "mirror" or "periodic".
+    kernel
+        The kernel, if it is a convolution that keeps one output in each `period`.
+    observed
+        The entries of y that hold a measurement, if not all do.
+    complex_measurements
+        Whether y has a phase.
+    layout
+        Settings that its scene evens out, so that they matter only in a product.
+    """
+
+    channelwise: bool = False
+    averages: bool = False
+    selects: bool = False
+    repeats: bool = False
+    lattice: bool = False
+    symmetric: bool = False
+    period: int = 1
+    reach: int = 0
+    border: str = "mirror"
+    kernel: Tensor | None = None
+    observed: Constant | None = None
+    complex_measurements: bool = False
+    layout: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,169 +82,152 @@ class Scene:
 
     operator: Operator
     extend: LinearMap = lambda y: y  # from the user's measurements to this operator's
-    frame: tuple[slice, slice] = (slice(None), slice(None))
+    frame: Region = ()
 
     def crop(self, x: Tensor) -> Tensor:
-        return x[..., self.frame[0], self.frame[1]]
+        """The user's part of the pictures `x`."""
+        return x[..., *self.frame]
 
 
 class Operator(ABC):
-    """A linear map H from pictures of `shape` to measurements of `measured_shape`.
+    """A linear map H from pictures to measurements. `A @ B` measures with B, and then with A.
 
     Calling it, `adjoint`, `pinv` and `project_null` check their input and take NumPy arrays or tensors with
     any batch axes. `forward`, `backward`, `inverse` and `null_part` are their unchecked forms, on tensors
     with exactly one batch axis. A subclass needs only `forward` and `backward`.
+
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`.
+    measured_shape
+        That of one picture's measurements.
+    structure
+        What is known of the map, if anything.
     """
 
-    planar = False  # it treats every channel alike and apart, and `forward` takes any number of them
     direct = False  # `inverse` is a closed form
-    exact_null = True  # H is zero on the null space, not merely weak
-    complex_pictures = False
-    complex_measurements = False
-    border = "mirror"  # of the grid graph that suits it
-    period = 1  # a patch starts and ends on a multiple of this many pixels
-    reach: int | None = None  # if set, a measurement sees only this far, and large pictures go in tiles
     tolerance = 1e-14  # the relative accuracy that iterating on it can reach
-    observed: Constant | None = None  # the entries of y that hold a measurement, if not all do
+    threshold = 0.0  # directions weaker than this share of ‖H‖ count as unseen; at 0 the null space is exact
+    family: str | None = None  # the instruments with which it shares the calibration of error bars
 
-    def __init__(self, shape: Sequence[int], measured_shape: Sequence[int]) -> None:
-        self.shape = picture_shape(shape)
-        self.measured_shape = tuple(measured_shape)
+    def __init__(
+        self, shape: Shape, measured_shape: Sequence[int], structure: Structure | None = None
+    ) -> None:
+        self.space, self.structure = Space.of(shape), structure or Structure()
+        self.shape, self.measured_shape = self.space.shape, tuple(measured_shape)
 
     @abstractmethod
     def forward(self, x: Tensor) -> Tensor:
-        """H x."""
+        """H `x`."""
 
     @abstractmethod
     def backward(self, y: Tensor) -> Tensor:
-        """Hᵀ y."""
+        """Hᵀ `y`."""
 
     def normal(self, x: Tensor) -> Tensor:
-        """HᵀH x."""
+        """HᵀH `x`."""
         return self.backward(self.forward(x))
 
-    def nearest(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
-        """The z that minimises ‖H z − y‖² + damping ‖z − x‖², and of several the one nearest to x."""
-        return x + self.inverse(y - self.forward(x), damping, effort)
-
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
-        """(HᵀH + damping I)⁺ Hᵀ y."""
-        effort = self._reachable(effort)
+        """(HᵀH + `damping` I)⁺ Hᵀ `y`, as closely as `effort` says."""
         if not effort.strict:
-            return cg(lambda x: self.normal(x).add(x, alpha=damping), self.backward(y), effort)
-
-        def solve(apply: LinearMap, adjoint: LinearMap, b: Tensor) -> Tensor:
-            fit = least_squares(apply, adjoint, self.norm, _double(b), damping, effort, "the pseudo-inverse")
-            return _same_precision(fit[0], b)
-
+            effort = replace(effort, tolerance=max(effort.tolerance, self.tolerance))
+            precondition = self.preconditioner(damping) if damping else None
+            return cg(lambda x: self.normal(x).add(x, alpha=damping), self.backward(y), effort, precondition)
+        solve = partial(self._solve, 0, damping, effort)
         return apply_linear(
             partial(solve, self.forward, self.backward), partial(solve, self.backward, self.forward), y
         )
 
+    def preconditioner(self, damping: float) -> LinearMap | None:
+        """A cheap map near a multiple of (HᵀH + `damping` I)⁻¹, if there is one."""
+        surrogate = self.surrogate
+        return (lambda x: x - surrogate.inverse(surrogate.forward(x), damping)) if surrogate.direct else None
+
+    def data_prox(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        """The z that minimises ‖H z − `y`‖² + `damping` ‖z − `x`‖², as closely as `effort` says."""
+        return x + self.inverse(y - self.forward(x), damping, effort)
+
     def null_part(self, x: Tensor) -> Tensor:
-        """Pn x."""
-        if self.twin is not self:
-            return self.twin.null_part(x)
+        """Pn `x`. With a threshold and no closed form it is the damped I − Hᵀ(HHᵀ + τ²)⁻¹H."""
+        if self.surrogate is not self:
+            return self.surrogate.null_part(x)
         if self.direct:
             return x - self.inverse(self.forward(x))
-
-        def project(v: Tensor) -> Tensor:
-            # What no Hᵀw can fit is Pn v, and the gradient that the tolerance bounds is H Pn v itself.
-            effort = self._reachable(EXACT)
-            fit = least_squares(
-                self.backward, self.forward, self.norm, _double(v), 0, effort, "the null projector"
-            )
-            return fit[1].to(v.dtype)
-
+        if self.threshold:
+            # Unlike a solve that is cut short, a fixed polynomial is linear and symmetric.
+            degree = math.ceil(_SOFT_DEGREE * _SOFTEST / self.threshold)
+            series = chebyshev.interpolated(lambda power: 1 / (1 + power / self.threshold**2), 1.02, degree)
+            project: LinearMap = partial(chebyshev.evaluate, self.normal, 1.02 * self.norm**2, series)
+        else:  # what no Hᵀw can fit is Pn x, and the gradient that the tolerance bounds is H Pn x itself
+            project = partial(self._solve, 1, 0.0, EXACT, self.backward, self.forward)
         return apply_linear(project, project, x)
 
-    def _reachable(self, effort: Effort) -> Effort:
-        return replace(effort, tolerance=max(effort.tolerance, self.tolerance))
+    def _solve(
+        self, part: int, damping: float, effort: Effort, apply: LinearMap, adjoint: LinearMap, b: Tensor
+    ) -> Tensor:
+        """Part 0 of a least-squares fit is its solution, and part 1 its residual."""
+        effort = replace(effort, tolerance=max(effort.tolerance, self.tolerance))
+        double = b.to(torch.promote_types(b.dtype, torch.float64))
+        what = ("the pseudo-inverse", "the null projector")[part]
+        x = least_squares(apply, adjoint, self.norm, double, damping, effort, what)[part]
+        return x.to(b.dtype.to_complex() if x.is_complex() else b.dtype.to_real())
 
-    @without_autocast()
     def __call__(self, x: Array) -> Array:
-        pictures, batch = self.pictures(x)
-        return like(self.forward(pictures).reshape(*batch, *self.measured_shape), x)
+        """H `x`."""
+        return checked_map(self.forward, self.space.batch, x)
 
-    @without_autocast()
     def adjoint(self, y: Array) -> Array:
-        measurements, batch = self.measurements(y)
-        return like(self.backward(measurements).reshape(*batch, *self.shape), y)
+        """Hᵀ `y`."""
+        return checked_map(self.backward, self.measurements, y)
 
-    @without_autocast()
     def pinv(self, y: Array) -> Array:
-        """H⁺ y: the smallest picture that fits y best."""
-        measurements, batch = self.measurements(y)
-        return like(self.inverse(measurements).reshape(*batch, *self.shape), y)
+        """H⁺ `y`: the smallest picture that fits best."""
+        return checked_map(self.inverse, self.measurements, y)
 
-    @without_autocast()
     def project_null(self, x: Array) -> Array:
-        """The part of x that H cannot see."""
-        pictures, batch = self.pictures(x)
-        return like(self.null_part(pictures).reshape(*batch, *self.shape), x)
+        """The part of `x` that H cannot see."""
+        return checked_map(self.null_part, self.space.batch, x)
 
-    def pictures(self, x: Any) -> tuple[Tensor, tuple[int, ...]]:
-        """Checked pictures with one batch axis, and the batch axes that they came with."""
-        pictures, batch = batched(x, self.shape, "a picture")
-        return _as_field(pictures, self.complex_pictures, "pictures"), batch
+    def measurements(self, y: Data) -> tuple[Tensor, tuple[int, ...]]:
+        """As `Space.batch`, for `y`. Whatever stands where nothing was measured, NaN too, becomes zero."""
+        y, batch = batched(y, self.measured_shape, "measurements", self.structure.complex_measurements)
+        if (observed := self.structure.observed) is None:
+            return y, batch
+        # Choosing is ten times slower than multiplying, which only NaN and infinity would survive.
+        return y * observed.like(y) if y.detach().sum().isfinite() else torch.where(
+            observed.like(y), y, 0
+        ), batch
 
-    def measurements(self, y: Any) -> tuple[Tensor, tuple[int, ...]]:
-        """The same for measurements. Whatever stands where nothing was measured, NaN too, becomes zero."""
-        measurements, batch = batched(y, self.measured_shape, "measurements")
-        if self.observed is not None:
-            # Choosing is ten times slower than multiplying, which only NaN and infinity would survive.
-            observed, finite = self.observed.like(measurements), measurements.detach().sum().isfinite()
-            measurements = measurements * observed if finite else torch.where(observed, measurements, 0)
-        return _as_field(measurements, self.complex_measurements, "measurements"), batch
-
-    def random_pictures(self, count: int, generator: torch.Generator, double: bool = True) -> Tensor:
-        dtype = torch.float64 if double else torch.float32
-        dtype = dtype.to_complex() if self.complex_pictures else dtype
-        return torch.randn(count, *self.shape, generator=generator, dtype=dtype)
-
-    @property
-    def size(self) -> int:
-        """n, the number of values in a picture."""
-        return math.prod(self.shape)
-
-    @property
-    def channels(self) -> int:
-        return self.shape[0] if len(self.shape) == 3 else 1
+    def __matmul__(self, inner: Operator) -> Operator:
+        check_operator(inner)
+        return Product(self, inner)
 
     @cached_property
     def norm(self) -> float:
         """‖H‖, the largest singular value."""
-        start = self.random_pictures(1, torch.Generator().manual_seed(0))
+        start = self.space.random(1, torch.Generator().manual_seed(0))
         return math.sqrt(max(largest_eigenvalue(self.normal, start), 0))
-
-    @property
-    def gain(self) -> float:
-        """How much larger a measurement is than a pixel, to compare noise on the one with the other."""
-        return self.norm
-
-    @property
-    def amplifies(self) -> bool:
-        """Whether H may have weak directions, so that fitting y exactly would blow up its noise."""
-        return not (self.direct and self.exact_null)
-
-    @property
-    def leak(self) -> float:
-        """The most that H sees of a unit vector in its null space."""
-        return 0.0
 
     @property
     def nullity(self) -> int | None:
         """q, the dimension of the null space, where the structure tells it."""
-        blocks = self.twin.blocks
-        return None if blocks is None else blocks.nullity * self.channels // blocks.channels
+        blocks = self.surrogate.blocks
+        return None if blocks is None else blocks.nullity * self.space.channels // blocks.channels
+
+    @property
+    def ill_conditioned(self) -> bool:
+        """Whether H may have weak directions, so that fitting y exactly would blow up its noise."""
+        return not self.direct or self.threshold > 0
 
     @property
     def blocks(self) -> Blocks | None:
-        """H as small blocks in a transform, for one channel if it is planar."""
+        """H as small blocks in a transform, for one channel if it is channelwise."""
         return None
 
     @property
-    def twin(self) -> Operator:
+    def surrogate(self) -> Operator:
         """The operator whose null space stands for this one's: itself, unless that has no usable one."""
         return self
 
@@ -211,43 +235,147 @@ class Operator(ABC):
         """What tells this instrument from another, as JSON, leaving out the picture's size where it can."""
         return {"kind": type(self).__name__.lower(), "shape": list(self.shape)}
 
-    def with_channels(self, channels: int | None) -> Self:
-        """A planar operator on (channels, H, W), or on (H, W) for None."""
-        lead, twin = (channels,) if channels else (), copy.copy(self)
-        twin.measured_shape = (*lead, *self.measured_shape[len(self.shape) - 2 :])
-        twin.shape = (*lead, *self.shape[-2:])
-        return twin
+    def _with(self, **attributes: object) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
 
-    def on_one_channel(self) -> Operator:
-        """The operator on (H, W) if it treats all channels alike, and otherwise itself."""
-        return self.with_channels(None) if self.planar else self
+    def with_channels(self, channels: int | None) -> Operator:
+        """A channelwise operator on this many `channels`, or for None on no such axis. Any other is kept."""
+        lead = (channels,) if channels else ()
+        if not self.structure.channelwise or lead == self.space.channel_axis:
+            return self
+        space = replace(self.space, shape=(*lead, *self.space.sides), colour=None)
+        measured = (*lead, *self.measured_shape[len(self.space.channel_axis) :])
+        return self._with(space=space, shape=space.shape, measured_shape=measured)
 
     def at_noise(self, relative_noise: float) -> Operator:
-        """The operator whose effective null space suits this ratio of noise to signal."""
-        return self
+        """The operator whose null space, at bounded cost, also holds what `relative_noise` drowns."""
+        return self if self.direct else self._with(threshold=min(max(relative_noise, _SOFTEST), 0.5))
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Operator | None:
-        """The same instrument on a part of the picture, or None if it sees only the whole."""
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Operator | None:
+        """The same instrument on the part with these `sides` and `corner`; None if it sees only the whole."""
         return None
 
-    def scene(self) -> Scene:
-        return Scene(self)
+    def scene(self, then: Operator | None = None) -> Scene:
+        """What to solve for, if the measurements are measured again by `then`."""
+        return Scene(self if then is None else then @ self)
 
-    def sketch(self, y: Tensor) -> Tensor | None:
-        """A cheap, rough picture to start iterating from."""
+    def initial_guess(self, y: Tensor) -> Tensor | None:
+        """A cheap, rough picture for `y` to start iterating from."""
         return None
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, Tensor | None] | None:
-        """Measurements (B, C, h, w) that look like a picture, with the pixels known if not all are."""
+        """`y` as a picture (B, C, h, w) if it looks like one, with the pixels known if not all are."""
         return None
 
-    def power(self) -> Tensor | None:
+    def power_spectrum(self) -> Tensor | None:
         """HᵀH as a filter (H, W) in the Fourier domain, if it is nearly one."""
         return None
 
     def __repr__(self) -> str:
-        details = (f"{key}={value}" for key, value in self.settings().items() if isinstance(value, str | int))
+        details = (f"{key}={value}" for key, value in brief_settings(self).items())
         return f"{type(self).__name__}({self.shape}, {', '.join(details)})"
+
+
+class Product(Operator):
+    """`outer @ inner`: what `inner` measures is the picture that `outer` measures."""
+
+    def __init__(self, outer: Operator, inner: Operator) -> None:
+        if outer.shape != inner.measured_shape:
+            raise InputError(
+                f"the left operator takes {outer.shape}, but the right one gives {inner.measured_shape}; "
+                "A @ B measures with B first"
+            )
+        self.outer, self.inner, last, first = outer, inner, outer.structure, inner.structure
+        self._scale = inner.space.sides[-1] // outer.space.sides[-1] if first.averages else 1
+        structure = Structure(
+            **{
+                name: getattr(last, name) and getattr(first, name)
+                for name in ("channelwise", "averages", "repeats")
+            },
+            period=math.lcm(self._scale * last.period, first.period),
+            reach=self._scale * last.reach + first.reach,
+            observed=last.observed,
+            complex_measurements=last.complex_measurements or first.complex_measurements,
+            layout=last.layout | first.layout,
+        )
+        if first.complex_measurements and last.complex_measurements and not outer.space.is_complex:
+            raise InputError("the left operator takes real pictures, but the right one gives complex ones")
+        super().__init__(inner.space, outer.measured_shape, structure)
+        self.family, self.tolerance = (
+            f"{outer.family} @ {inner.family}",
+            max(outer.tolerance, inner.tolerance),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.inner.forward(x)
+        return self.outer.forward(y + 0j) if self.outer.space.is_complex else by_parts(self.outer.forward, y)
+
+    def backward(self, y: Tensor) -> Tensor:
+        x = (
+            self.outer.backward(y)
+            if self.outer.structure.complex_measurements
+            else by_parts(self.outer.backward, y)
+        )
+        return self.inner.backward(x if self.inner.structure.complex_measurements else x.real)
+
+    def with_channels(self, channels: int | None) -> Operator:
+        if not self.structure.channelwise:
+            return self
+        return (self.outer.with_channels(channels) @ self.inner.with_channels(channels))._with(
+            threshold=self.threshold
+        )
+
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Operator | None:
+        inner = self.inner.patch(sides, corner) if self.inner.structure.averages else None
+        outer = inner and self.outer.patch(
+            *([length // self._scale for length in each] for each in (sides, corner))
+        )
+        return outer and inner and outer @ inner
+
+    def scene(self, then: Operator | None = None) -> Scene:
+        return self.inner.scene(self.outer if then is None else then @ self.outer)
+
+    def as_picture(self, y: Tensor) -> tuple[Tensor, Tensor | None] | None:
+        return self.outer.as_picture(y) if self.structure.averages and not y.is_complex() else None
+
+    def settings(self) -> dict[str, Any]:
+        """The outer's, and the inner's own; its kind goes without saying if those tell it."""
+        outer, inner = self.outer.settings() | self.structure.layout, self.inner.settings()
+        apart = len(inner) > 1 and outer.keys() & inner.keys() == {"kind"}
+        return outer | inner | outer if apart else outer | {f"inner {key}": inner[key] for key in inner}
+
+
+@without_autocast()
+def checked_map(
+    apply: LinearMap, check: Callable[[Array], tuple[Tensor, tuple[int, ...]]], x: Array
+) -> Array:
+    """`apply` for a user's array `x`, which `check` gives one batch axis."""
+    tensor, batch = check(x)
+    result = apply(tensor)
+    return like(result.reshape(*batch, *result.shape[1:]), x)
+
+
+def least_damping(operator: Operator) -> float:
+    """The one floor under every damping: it keeps the model's own error from being blown up."""
+    return (MODEL_ERROR * operator.norm) ** 2 * operator.ill_conditioned
+
+
+def selection(operator: Operator) -> Tensor:
+    """Which values an operator that `selects` reads, for one channel if it is channelwise."""
+    part = operator.with_channels(None)
+    return part.normal(torch.ones(1, *part.shape))[0] != 0
+
+
+def measured_share(operator: Operator) -> float:
+    """The share of y's entries that hold a measurement."""
+    observed = operator.structure.observed
+    return 1.0 if observed is None else observed.value.float().mean().item()
+
+
+def brief_settings(operator: Operator) -> dict[str, str | int]:
+    return {key: value for key, value in operator.settings().items() if isinstance(value, str | int)}
 
 
 def check_operator(operator: object) -> None:
@@ -257,15 +385,15 @@ def check_operator(operator: object) -> None:
         )
 
 
-def _double(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float64))
+def fingerprint(values: Tensor) -> str:
+    """A short name for a mask or an index."""
+    digest = hashlib.sha256(values.contiguous().numpy().tobytes()).hexdigest()[:12]
+    return f"{'x'.join(map(str, values.shape))}-{digest}"
 
 
-def _same_precision(x: Tensor, model: Tensor) -> Tensor:
-    return x.to(model.dtype.to_complex() if x.is_complex() else model.dtype.to_real())
-
-
-def _as_field(x: Tensor, is_complex: bool, what: str) -> Tensor:
-    if x.is_complex() and not is_complex:
-        raise InputError(f"this operator has real {what}, but got complex ones; pass each part on its own")
-    return x.to(x.dtype.to_complex()) if is_complex else x
+def response_summary(apply: LinearMap, columns: int) -> list[float]:
+    """A few numbers of the response to a fixed vector, which recognise a matrix in any units or precision."""
+    response = apply(scatter(torch.arange(columns), 0) - 0.5)
+    response = (torch.view_as_real(response) if response.is_complex() else response).flatten()
+    probes = scatter(torch.arange(8 * len(response)), 1).reshape(8, -1) - 0.5
+    return (probes @ response / response.norm()).tolist()

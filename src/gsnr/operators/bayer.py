@@ -1,6 +1,7 @@
 """The Bayer colour mosaic."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,10 @@ from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Constant, blend
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
 from gsnr.linalg.borders import mirrored_index
-from gsnr.linalg.cg import EXACT, Effort
+from gsnr.linalg.krylov import EXACT, Effort
 from gsnr.linalg.transforms import HARTLEY, fast_length, hadamard
-from gsnr.operators.base import Operator, Scene, picture_shape
+from gsnr.operators.base import Operator, Scene, Structure
+from gsnr.space import Shape, Space
 
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 _MARGIN = 6  # where the periodic graph wraps around, its effect has died out this far in
@@ -29,35 +31,34 @@ def _folded(size: int) -> tuple[Tensor, Tensor]:
 
 
 class Bayer(Operator):
-    """One colour at each pixel: pictures (3, H, W) to mosaics (H, W). `pattern` reads the top-left 2x2."""
+    """One colour at each pixel: pictures (3, H, W) to mosaics (H, W).
 
-    direct = True
-    norm = 1.0
-    border = "periodic"
-    period = 2
-    reach = 1
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`.
+    pattern
+        The colours of the top-left 2x2: RGGB, BGGR, GRBG or GBRG.
+    """
 
-    def __init__(self, shape: Sequence[int], pattern: str = "RGGB") -> None:
-        *lead, height, width = picture_shape(shape)
-        if lead not in ([], [3]) or min(height, width) < 2:
-            raise InputError(
-                f"a Bayer mosaic measures pictures (3, H, W) of at least 2x2, not {tuple(shape)}"
-            )
+    direct, norm, family = True, 1.0, "bayer"
+
+    def __init__(self, shape: Shape, pattern: str = "RGGB") -> None:
+        space = Space.real_planes(shape)
+        if space.channel_axis not in ((), (3,)) or min(space.sides) < 2:
+            raise InputError(f"a Bayer mosaic measures pictures (3, H, W) of at least 2x2, not {space.shape}")
         self.pattern = str(pattern).upper()
         check_choice("Bayer layout", self.pattern, PATTERNS)
-        super().__init__((3, height, width), (height, width))
+        facts = dict.fromkeys(("averages", "selects", "repeats", "lattice", "symmetric"), True)
+        structure = Structure(period=2, reach=1, border="periodic", layout={"pattern": self.pattern}, **facts)  # type: ignore[arg-type]
+        super().__init__(replace(space, shape=(3, *space.sides), colour=True), space.sides, structure)
         self._cell = functional.one_hot(torch.tensor(["RGB".index(colour) for colour in self.pattern])).T
 
     @cached_property
-    def known(self) -> Constant:
-        height, width = self.measured_shape
-        tiled = self._cell.bool().reshape(3, 2, 2).repeat(1, (height + 1) // 2, (width + 1) // 2)
-        return Constant(tiled[:, :height, :width])
-
-    @cached_property
     def _weights(self) -> Constant:
-        """Multiplying by booleans would convert them at every call."""
-        return Constant(self.known.value.float())
+        height, width = self.measured_shape
+        tiled = self._cell.float().reshape(3, 2, 2).repeat(1, (height + 1) // 2, (width + 1) // 2)
+        return Constant(tiled[:, :height, :width].contiguous())
 
     def forward(self, x: Tensor) -> Tensor:
         y = x.new_empty(*x.shape[:-3], *self.measured_shape)
@@ -72,7 +73,7 @@ class Bayer(Operator):
     def normal(self, x: Tensor) -> Tensor:
         return x * self._weights.like(x)
 
-    def nearest(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+    def data_prox(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         return blend(x, y.unsqueeze(-3), self._weights.like(x) / (1 + damping))
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
@@ -80,7 +81,7 @@ class Bayer(Operator):
 
     @property
     def nullity(self) -> int:
-        return 2 * self.size // 3
+        return 2 * self.space.size // 3
 
     @cached_property
     def blocks(self) -> Blocks | None:  # type: ignore[override]
@@ -91,18 +92,18 @@ class Bayer(Operator):
         (down, rows_alike), (across, columns_alike) = _folded(height), _folded(width)
         plane = down[:, None, :, None] * width + across[None, :, None, :]
         index = plane.reshape(-1, 1, 4) + height * width * torch.arange(3)[:, None]
-        repeats = (rows_alike[:, None, :, None] * (width // 2) + columns_alike[None, :, None, :]).reshape(
-            4, -1
-        )
+        repeats = rows_alike[:, None, :, None] * (width // 2) + columns_alike[None, :, None, :]
         signs = hadamard(torch.eye(4, dtype=torch.float64))
         rows = (self._cell.T[:, :, None] * signs[:, None]).reshape(4, 12).expand(len(index), 4, 12)
-        return Blocks(HARTLEY, index.reshape(-1, 12), rows, RANK_TOLERANCE, 3, repeats)
+        return Blocks(HARTLEY, index.reshape(-1, 12), rows, RANK_TOLERANCE, 3, repeats.reshape(4, -1))
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Bayer:
-        return Bayer((3, height, width), self.pattern)
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Bayer:
+        return Bayer(self.space.resized(sides), self.pattern)
 
-    def scene(self) -> Scene:
+    def scene(self, then: Operator | None = None) -> Scene:
         """An RGGB mosaic, whatever the layout: a margin of the right parity shifts one into the other."""
+        if then is not None:
+            return super().scene(then)
         red = divmod(self.pattern.index("R"), 2)
         frame, index = [], []
         for size, offset in zip(self.measured_shape, red, strict=True):
@@ -116,7 +117,7 @@ class Bayer(Operator):
         def extend(y: Tensor) -> Tensor:
             return y.index_select(-2, index[0].to(y.device)).index_select(-1, index[1].to(y.device))
 
-        return Scene(Bayer((3, len(index[0]), len(index[1]))), extend, (frame[0], frame[1]))
+        return Scene(Bayer(self.space.resized(map(len, index))), extend, tuple(frame))
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, None]:
         height, width = (size // 2 * 2 for size in self.measured_shape)

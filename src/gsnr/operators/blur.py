@@ -1,32 +1,40 @@
-"""Blur, alone or ahead of down-sampling, a mosaic or missing pixels."""
+"""The two instruments that convolve: blur and down-sampling."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
-from torch import Tensor
-
 from gsnr.errors import InputError
-from gsnr.operators import kernels
-from gsnr.operators.base import Operator, Scene, picture_shape
-from gsnr.operators.bayer import Bayer
+from gsnr.linalg import kernels
+from gsnr.linalg.arrays import Data
+from gsnr.operators.base import Operator, check_operator
 from gsnr.operators.convolution import Convolution
-from gsnr.operators.downsample import Downsample
-from gsnr.operators.framed import framed
-from gsnr.operators.mask import Mask
+from gsnr.space import Shape, Space
 
 
 class Blur(Convolution):
-    """Convolution with `psf`, normalised to sum 1 and centred as `scipy.ndimage.convolve` centres it.
+    """Convolution with a point-spread function.
 
-    With the default border the scene goes on beyond the frame: restoring assumes nothing about it, and
-    simulating mirrors the picture. Directions whose gain is below `threshold` ‖H‖ count as unseen;
-    `restore` sets that from the noise, and elsewhere it defaults to 0.05.
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`.
+    psf
+        A 2-D array. It is scaled to sum 1, and centred as `scipy.ndimage.convolve` centres it.
+    border
+        "mirror", "periodic" or "unknown": the scene goes on beyond the frame, so restoring assumes nothing
+        about it, and simulating mirrors the picture.
+    threshold
+        Directions whose gain is below this share of ‖H‖ count as unseen. `restore` sets it from the noise,
+        and elsewhere it is 0.05.
     """
 
+    family = "blur"
+
     def __init__(
-        self, shape: Sequence[int], psf: Any, border: str = "unknown", threshold: float | None = None
+        self, shape: Shape, psf: Data, border: str = "unknown", threshold: float | None = None
     ) -> None:
-        kernel, (height, width) = kernels.normalised(psf, "PSF"), picture_shape(shape)[-2:]
+        kernel, (height, width) = kernels.normalised(psf, "PSF"), Space.real_planes(shape).sides
         if kernel.shape[0] > height or kernel.shape[1] > width:
             raise InputError(
                 f"the PSF ({kernel.shape[0]}x{kernel.shape[1]}) is larger than the picture "
@@ -36,52 +44,58 @@ class Blur(Convolution):
             raise InputError(f"the threshold is a fraction of ‖H‖ from 0 up to 1, not {threshold}")
         super().__init__(shape, kernel, 1, border, threshold)
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Blur:
-        return Blur((*self.shape[:-2], height, width), self.kernel, "unknown", self.threshold)
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Blur:
+        return Blur(self.space.resized(sides), self.kernel, "unknown", self._given_threshold)
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "blur", "psf": self.kernel.tolist()}
 
 
-class Blurred(Operator):
-    """Blur with `psf`, then `sampler`: a Downsample, a Bayer or a Mask."""
+def Blurred(sampler: Operator, psf: Data, border: str = "unknown") -> Operator:
+    """Blur ahead of another instrument: `sampler @ Blur(sampler.space, psf, border)`.
 
-    def __init__(self, sampler: Downsample | Bayer | Mask, psf: Any, border: str = "unknown") -> None:
-        if not isinstance(sampler, Downsample | Bayer | Mask):
-            raise InputError(f"blur combines with Downsample, Bayer or Mask, not {type(sampler).__name__}")
-        super().__init__(sampler.shape, sampler.measured_shape)
-        self.sampler, self.blur = sampler, Blur(sampler.shape, psf, border)
-        self.planar, self.period, self.observed = sampler.planar, sampler.period, sampler.observed
-        self.reach = None if sampler.reach is None else sampler.reach + max(self.blur.kernel.shape) // 2
+    Parameters
+    ----------
+    sampler
+        Such as a Downsample, a Bayer or a Mask.
+    psf, border
+        As for `Blur`.
+    """
+    check_operator(sampler)
+    return sampler @ Blur(sampler.space, psf, border)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.sampler.forward(self.blur.forward(x))
 
-    def backward(self, y: Tensor) -> Tensor:
-        return self.blur.backward(self.sampler.backward(y))
+class Downsample(Convolution):
+    """Filter, then keep one pixel in each block.
 
-    def with_channels(self, channels: int | None) -> Blurred:
-        return Blurred(self.sampler.with_channels(channels), self.blur.kernel, self.blur.edge)
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`.
+    scale
+        The side of a block, which must divide the picture's.
+    kernel
+        "bicubic" or "box", which assume a mirrored border; or an array, with which the scene goes on beyond
+        the frame. One whose sides have the parity of `scale` is centred on the block.
+    """
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Blurred | None:
-        sampler = self.sampler.patch(height, width, top, left)
-        return None if sampler is None else Blurred(sampler, self.blur.kernel)
+    family = "downsample"
 
-    def scene(self) -> Scene:
-        if not isinstance(self.sampler, Downsample):
-            return framed(self.blur, self.sampler.known.value, self.sampler.backward)
-        kernel = kernels.combined(self.blur.kernel, self.sampler.kernel)
-        # A periodic blur ahead of a mirrored filter is neither, so nothing is assumed of that border.
-        edge = "mirror" if self.blur.edge == "mirror" else "unknown"
-        return Convolution(self.shape, kernel, self.sampler.scale, edge).scene()
+    def __init__(self, shape: Shape, scale: int, kernel: str | Data = "bicubic") -> None:
+        if not isinstance(scale, Real) or not float(scale).is_integer() or scale < 2:
+            raise InputError(f"the scale must be a whole number of at least 2, not {scale}")
+        scale, (height, width) = int(scale), Space.real_planes(shape).sides
+        if height % scale or width % scale:
+            raise InputError(
+                f"{height}x{width} pixels cannot be divided by the scale {scale}; "
+                f"crop the picture to {height // scale * scale}x{width // scale * scale}"
+            )
+        self._name: str | None = kernel if isinstance(kernel, str) else None
+        taps = kernels.named_kernel(self._name, scale) if self._name else kernels.normalised(kernel, "kernel")
+        super().__init__(shape, taps, scale, "mirror" if self._name else "unknown")
 
-    @property
-    def gain(self) -> float:
-        return 1.0
-
-    def as_picture(self, y: Tensor) -> tuple[Tensor, Tensor | None]:
-        return self.sampler.as_picture(y)
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Downsample:
+        return Downsample(self.space.resized(sides), self.scale, self._name or self.kernel)
 
     def settings(self) -> dict[str, Any]:
-        layout = {"pattern": self.sampler.pattern} if isinstance(self.sampler, Bayer) else {}
-        return self.sampler.settings() | layout | {"psf": self.blur.kernel.tolist()}
+        return {"kind": "downsample", "scale": self.scale, "kernel": self._name or self.kernel.tolist()}

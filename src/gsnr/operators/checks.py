@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
+from gsnr.linalg.arrays import as_real
 from gsnr.operators.base import Operator, check_operator
 
 ROUND_OFF = 1e-4  # the largest relative error that single precision explains
@@ -13,13 +14,13 @@ _PROBES = 4  # of each kind; every pair of them is one dot product
 
 
 def _real_rows(batch: Tensor) -> Tensor:
-    return (torch.view_as_real(batch.resolve_conj()) if batch.is_complex() else batch).flatten(1)
+    return as_real(batch.flatten(1), 1)
 
 
 def linearity_error(operator: Operator) -> float:
     """The relative error of H(a u + b v) = a H u + b H v. For a linear map, this is its round-off."""
-    u, v = operator.random_pictures(2, torch.Generator().manual_seed(0))
-    a, b = (0.7j if operator.complex_pictures else 0.7), -1.9
+    u, v = operator.space.random(2, torch.Generator().manual_seed(0))
+    a, b = (0.7j if operator.space.is_complex else 0.7), -1.9
     of_u, of_v, of_both = operator.forward(torch.stack([u, v, a * u + b * v]))
     if not of_both.isfinite().all() or not of_both.any():
         raise InputError("the operator returns NaN, infinity or only zeros; it must be a linear map")
@@ -41,7 +42,7 @@ class Mismatch:
     @classmethod
     def of(cls, operator: Operator) -> Mismatch:
         generator = torch.Generator().manual_seed(0)
-        x = operator.random_pictures(_PROBES, generator)
+        x = operator.space.random(_PROBES, generator)
         seen = operator.forward(x)
         y = torch.randn(seen.shape, generator=generator, dtype=seen.dtype)
         there, back = _real_rows(seen) @ _real_rows(y).T, _real_rows(x) @ _real_rows(operator.backward(y)).T
@@ -59,6 +60,14 @@ class Mismatch:
 
 
 def dot_test(operator: Operator, tolerance: float = ROUND_OFF) -> float:
-    """The relative error of ⟨Hx, y⟩ = ⟨x, Hᵀy⟩ on random pairs. One above `tolerance` raises InputError."""
+    """The relative error of ⟨Hx, y⟩ = ⟨x, Hᵀy⟩ on random pairs.
+
+    Parameters
+    ----------
+    operator
+        H.
+    tolerance
+        A larger error raises InputError.
+    """
     check_operator(operator)
     return Mismatch.of(operator).check(tolerance, "correct `backward`")

@@ -1,21 +1,24 @@
-"""Convolution followed by sub-sampling: the common form of blur and down-sampling."""
+"""Convolution followed by sub-sampling, on a picture or on a scene that goes on beyond its frame."""
 
-import copy
-from collections.abc import Sequence
+import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gsnr.errors import check_choice
 from gsnr.linalg.arrays import Constant, LinearMap
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
-from gsnr.linalg.cg import EXACT, Effort
-from gsnr.linalg.transforms import COSINE, HARTLEY, circular_filter, dct, idct
-from gsnr.operators.base import WELL_CONDITIONED, Operator, Scene, picture_shape
-from gsnr.operators.framed import framed
+from gsnr.linalg.borders import mirrored_index, smooth_fill
+from gsnr.linalg.kernels import combined, is_centred
+from gsnr.linalg.krylov import EXACT, Effort, cg
+from gsnr.linalg.transforms import COSINE, HARTLEY, circular_filter, dct, fast_length, idct
+from gsnr.operators.algebra import Maps
+from gsnr.operators.base import WELL_CONDITIONED, Operator, Scene, Structure, selection
 from gsnr.operators.response import Response
+from gsnr.space import Shape, Space
 
 BORDERS = ("unknown", "mirror", "periodic")
 DEFAULT_THRESHOLD = 0.05  # noise of 0.01 on a photograph, whose contrast is about 0.2
@@ -28,23 +31,34 @@ class Convolution(Operator):
     assuming so. At scale 1, directions weaker than `threshold` ‖H‖ make up an effective null space.
     """
 
-    planar = True
-
     def __init__(
-        self, shape: Sequence[int], kernel: Tensor, scale: int, edge: str, threshold: float | None = None
+        self, shape: Shape, kernel: Tensor, scale: int, edge: str, threshold: float | None = None
     ) -> None:
         check_choice("border", edge, BORDERS)
-        *lead, height, width = picture_shape(shape)
-        super().__init__(shape, (*lead, height // scale, width // scale))
-        self.kernel, self.scale, self.edge, self.threshold = kernel, scale, edge, threshold
-        self.period, self.reach = scale, max(kernel.shape) // 2
-        self.exact_null = scale > 1
-        self._response = Response(kernel, scale, (height, width), edge == "periodic")
+        space = Space.real_planes(shape)
+        self.kernel, self.scale, self.edge, self._given_threshold = kernel, scale, edge, threshold
+        self.threshold = (scale == 1) * max(
+            DEFAULT_THRESHOLD if threshold is None else threshold, RANK_TOLERANCE
+        )
+        self._response = Response(kernel, scale, space.sides, edge == "periodic")
         self._cosine = self._response.is_cosine
         self.direct = self._cosine or edge == "periodic"
-        self.border = "mirror" if self._cosine or (scale > 1 and not self.direct) else "periodic"
+        structure = Structure(
+            channelwise=True,
+            averages=True,
+            repeats=True,
+            lattice=scale > 1,
+            symmetric=is_centred(kernel, scale)
+            and kernel.shape == kernel.T.shape
+            and kernel.allclose(kernel.T),
+            period=scale,
+            reach=max(kernel.shape) // 2,
+            border="mirror" if self._cosine or (scale > 1 and not self.direct) else "periodic",
+            kernel=kernel,
+        )
+        super().__init__(space, (*space.channel_axis, *(side // scale for side in space.sides)), structure)
         # No transform diagonalises a lopsided blur with a mirrored border; the periodic one is close.
-        self._periodic = None if self.direct or self.exact_null else self.on(shape, "periodic")
+        self._periodic = None if self.direct or scale > 1 else self.on(space, "periodic")
 
     def forward(self, x: Tensor) -> Tensor:
         return self._response.forward(x)
@@ -66,23 +80,20 @@ class Convolution(Operator):
         return self._row_power.value.max().sqrt().item() if self.direct else super().norm
 
     @property
-    def gain(self) -> float:
-        return 1.0
+    def ill_conditioned(self) -> bool:
+        return (
+            super().ill_conditioned
+            or self._row_power.value.min().sqrt().item() < WELL_CONDITIONED * self.norm
+        )
 
     @property
-    def amplifies(self) -> bool:
-        return super().amplifies or self._row_power.value.min().sqrt().item() < WELL_CONDITIONED * self.norm
-
-    @property
-    def leak(self) -> float:
-        threshold = DEFAULT_THRESHOLD if self.threshold is None else self.threshold
-        return self.norm * max(0 if self.exact_null else threshold, RANK_TOLERANCE)
+    def _floor(self) -> float:
+        """The largest gain that counts as none."""
+        return self.norm * max(self.threshold, RANK_TOLERANCE)
 
     def _row_gains(self, y: Tensor, damping: float) -> Tensor:
         gains = (self._row_power.like(y) + damping).reciprocal_()
-        return (
-            gains if damping else torch.where((self._row_power.value > self.leak**2).to(y.device), gains, 0)
-        )
+        return gains if damping else gains.where((self._row_power.value > self._floor**2).to(y.device), 0)
 
     def row_solver(self, y: Tensor, damping: float) -> LinearMap:
         """(HHᵀ + damping I)⁺ on measurements like y, for a direct operator."""
@@ -90,9 +101,9 @@ class Convolution(Operator):
         return (lambda v: idct(dct(v) * gains)) if self._cosine else (lambda v: circular_filter(v, gains))
 
     def null_part(self, x: Tensor) -> Tensor:
-        if self.exact_null or not self.direct:
+        if self.scale > 1 or not self.direct:
             return super().null_part(x)
-        unseen = (self._row_power.value <= self.leak**2).to(x)
+        unseen = (self._row_power.value <= self._floor**2).to(x)
         return idct(dct(x) * unseen) if self._cosine else circular_filter(x, unseen)
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
@@ -103,62 +114,151 @@ class Convolution(Operator):
             return circular_filter(y, transfer.conj() * self._row_gains(y, damping)[:, : transfer.shape[1]])
         if self.direct:
             return self.backward(self.row_solver(y, damping)(y))
-        if damping or self.exact_null:
+        if damping or self.scale > 1:
             return super().inverse(y, damping, effort)
-        return _Visible(self).inverse(y, effort=effort)
+        # The pseudo-inverse takes the effective null space for an exact one.
+        return (self @ Maps(self.space, lambda x: x - self.null_part(x))).inverse(y, effort=effort)
 
     @property
     def blocks(self) -> Blocks | None:
         if self._cosine:
-            return Blocks(COSINE, *self._response.groups, self.leak)
+            return Blocks(COSINE, *self._response.groups, self._floor)
         if self.direct and self.scale == 1:
-            return Blocks.diagonal(HARTLEY, self._row_power.value.sqrt(), self.leak)
+            return Blocks.diagonal(HARTLEY, self._row_power.value.sqrt(), self._floor)
         return None
 
     @property
-    def twin(self) -> Operator:
-        return self if self._periodic is None else self._periodic.with_channels_of(self)
+    def surrogate(self) -> Operator:
+        return (
+            self
+            if self._periodic is None
+            else self._periodic.with_channels(*self.space.channel_axis or [None])
+        )
 
-    def with_channels_of(self, other: Operator) -> Convolution:
-        if other.shape == self.shape:
-            return self
-        return self.with_channels(other.channels if len(other.shape) == 3 else None)
-
-    def on(self, shape: Sequence[int], edge: str) -> Convolution:
+    def on(self, shape: Shape, edge: str) -> Convolution:
         """The same kernel and scale on another picture."""
-        return Convolution(shape, self.kernel, self.scale, edge, self.threshold)
+        return Convolution(shape, self.kernel, self.scale, edge, self._given_threshold)
 
-    def at_noise(self, relative_noise: float) -> Convolution:
-        if self.exact_null or self.threshold is not None:
+    def at_noise(self, relative_noise: float) -> Operator:
+        if self.scale > 1:
+            return super().at_noise(relative_noise)
+        if self._given_threshold is not None:
             return self
-        tuned = copy.copy(self)
-        tuned._periodic = self._periodic and self._periodic.at_noise(relative_noise)
-        tuned.threshold = min(relative_noise, 0.5)
-        return tuned
+        periodic = self._periodic and self._periodic.at_noise(relative_noise)
+        return self._with(threshold=min(max(relative_noise, RANK_TOLERANCE), 0.5), _periodic=periodic)
 
-    def scene(self) -> Scene:
-        return Scene(self) if self.direct and self.edge != "unknown" else framed(self)
+    def scene(self, then: Operator | None = None) -> Scene:
+        if then is None:
+            return Scene(self) if self.direct and self.edge != "unknown" else framed(self)
+        if then.structure.selects:
+            return framed(self, selection(then), then.backward)
+        if then.structure.kernel is None or self.scale > 1:
+            return super().scene(then)
+        # A periodic blur ahead of a mirrored filter is neither, so nothing is assumed of that border.
+        kernel, edge = (
+            combined(self.kernel, then.structure.kernel),
+            "mirror" if self.edge == "mirror" else "unknown",
+        )
+        return Convolution(self.space, kernel, then.structure.period, edge).scene()
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, None]:
         return y, None
 
-    def power(self) -> Tensor:
+    def power_spectrum(self) -> Tensor:
         return self._response.power
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "convolution", "scale": self.scale, "kernel": self.kernel.tolist()}
 
 
-class _Visible(Operator):
-    """An operator with its effective null space made exact, which is what its pseudo-inverse inverts."""
+class Framed(Operator):
+    """A periodic convolution of which only the `observed` outputs are measured.
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator.shape, operator.measured_shape)
-        self._operator = operator
+    Its null modes are those of the periodic convolution, none of which it sees any better.
+    """
+
+    def __init__(self, core: Convolution, observed: Tensor, frame: list[slice]) -> None:
+        """`frame` holds the rows and the columns of the outputs that lie inside the user's picture."""
+        self._core, self._observed, self._frame = core, Constant(observed), frame
+        super().__init__(
+            core.space, core.measured_shape, Structure(observed.ndim == 2, observed=self._observed)
+        )
+        self._weights = Constant(observed.double())
+        self._hidden, self._axes = Constant((~observed).flatten().nonzero()[:, 0]), observed.ndim
+        self.threshold = core.threshold
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._operator.forward(x - self._operator.null_part(x))
+        return self._core.forward(x) * self._weights.like(x)
 
     def backward(self, y: Tensor) -> Tensor:
-        x = self._operator.backward(y)
-        return x - self._operator.null_part(x)
+        return self._core.backward(y * self._weights.like(y))
+
+    def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
+        if not damping:
+            return super().inverse(y, effort=effort)
+        # Give the unobserved outputs the values that the answer fits exactly, so that they pull on nothing.
+        hidden, solve = self._hidden.like(y), self._core.row_solver(y, damping)
+
+        def pull(measured: Tensor) -> Tensor:
+            return solve(measured).flatten(-self._axes).index_select(-1, hidden)
+
+        def placed(values: Tensor, around: Tensor) -> Tensor:
+            return around.flatten(-self._axes).index_copy(-1, hidden, values).view(y.shape)
+
+        y, zeros = y * self._weights.like(y), torch.zeros_like(y)
+        if len(hidden):
+            y = placed(-cg(lambda values: pull(placed(values, zeros)), pull(y), effort), y)
+        return self._core.inverse(y, damping)
+
+    @property
+    def norm(self) -> float:  # type: ignore[override]
+        """An upper bound, and a close one unless most outputs are missing."""
+        return self._core.norm
+
+    @property
+    def surrogate(self) -> Operator:
+        return self._core.with_channels(*self.space.channel_axis or [None])
+
+    def at_noise(self, relative_noise: float) -> Self:
+        core = self._core.at_noise(relative_noise)
+        return self._with(_core=core, threshold=core.threshold)
+
+    def initial_guess(self, y: Tensor) -> Tensor:
+        rows, columns = self._frame
+        filled = smooth_fill(y[..., rows, columns], self._observed.like(y)[..., rows, columns])
+        for axis, across, part in zip((-2, -1), (-1, -2), self._frame, strict=True):
+            # Undo the kernel's shift, and reflect oddly, so that a slope goes on beyond the frame.
+            profile, size, length = self._core.kernel.sum(across), filled.shape[axis], y.shape[axis]
+            centroid = (profile * (torch.arange(len(profile)) - len(profile) // 2)).sum().item()
+            before = part.start - round(centroid / self._core.scale)
+            nearest = (torch.arange(length) - before).clamp(0, size - 1).to(y.device)
+            opposite = mirrored_index(size, before, length, repeat_edge=False).to(y.device)
+            filled = 2 * filled.index_select(axis, nearest) - filled.index_select(axis, opposite)
+        planes = functional.interpolate(
+            filled.reshape(-1, 1, *y.shape[-2:]), self.space.sides, mode="bilinear"
+        )
+        return planes.reshape(*y.shape[:-2], *self.space.sides)
+
+    def power_spectrum(self) -> Tensor:
+        return self._core.power_spectrum() * self._weights.value.mean()
+
+
+def framed(convolution: Convolution, known: Tensor | None = None, spread: LinearMap = lambda y: y) -> Scene:
+    """The scene behind a convolution's frame. `spread` lays measurements out on its `known` outputs."""
+    scale, space = convolution.scale, convolution.space
+    step = max(scale, 2)  # margins keep the phase of the sampling, and of a mosaic
+    padding: list[int] = []
+    frame, sides = [], []
+    for size, taps in zip(space.sides, convolution.kernel.shape, strict=True):
+        margin = 0 if convolution.edge == "periodic" else math.ceil(taps // 2 / step) * step
+        side = fast_length(size + 2 * margin, 4 * scale) if margin else size
+        margin = (side - size) // 2 // step * step
+        padding = [margin // scale, (side - size - margin) // scale, *padding]
+        frame.append(slice(margin, margin + size))
+        sides.append(side)
+    known = torch.ones(convolution.measured_shape[-2:], dtype=torch.bool) if known is None else known
+    outputs = [slice(part.start // scale, part.stop // scale) for part in frame]
+    operator = Framed(
+        convolution.on(space.resized(sides), "periodic"), functional.pad(known, padding), outputs
+    )
+    return Scene(operator, lambda y: functional.pad(spread(y), padding), tuple(frame))

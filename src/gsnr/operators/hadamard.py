@@ -1,6 +1,6 @@
 """Single-pixel sensing with Hadamard patterns."""
 
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from torch import Tensor
 
 from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Constant
-from gsnr.linalg.cg import EXACT, Effort
+from gsnr.linalg.krylov import EXACT, Effort
 from gsnr.linalg.transforms import hadamard, hadamard_core, paley
-from gsnr.operators.base import Operator, picture_shape
+from gsnr.operators.base import Operator, Structure
+from gsnr.space import Shape, Space
 
 ORDERS = ("sequency", "sylvester")
 
@@ -28,19 +29,25 @@ def _sign_changes(size: int) -> np.ndarray:
 
 
 class Hadamard(Operator):
-    """The first `ratio` of the orthonormal Hadamard patterns, on each channel: y is (m,) or (C, m).
+    """Orthonormal Hadamard patterns, on each channel: y is (m,) or (C, m).
 
-    "sequency" takes patterns by their sign changes per pixel, down plus across, and equal sums by
-    fewest changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
-    A side is 1, 12 or 20 times a power of two; the last two bring in a Paley matrix as a Kronecker factor.
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`. A side is 1, 12 or 20 times a power of two; the last two bring in
+        a Paley matrix as a Kronecker factor.
+    ratio
+        The share of the patterns that is measured.
+    order
+        "sequency" takes patterns by their sign changes per pixel, down plus across, and equal sums by fewest
+        changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
     """
 
-    planar = direct = True
-    norm = 1.0
+    direct, norm, family = True, 1.0, "hadamard"
 
-    def __init__(self, shape: Sequence[int], ratio: float, order: str = "sequency") -> None:
+    def __init__(self, shape: Shape, ratio: float, order: str = "sequency") -> None:
         check_choice("Hadamard order", order, ORDERS)
-        *lead, height, width = picture_shape(shape)
+        *lead, height, width = Space.real_planes(shape).shape
         if not (hadamard_core(height) and hadamard_core(width)):
             raise InputError(
                 f"Hadamard patterns need sides of 1, 12 or 20 times a power of two, not {height}x{width}; "
@@ -49,13 +56,11 @@ class Hadamard(Operator):
         if not 0 < ratio <= 1:
             raise InputError(f"the Hadamard ratio is the share of patterns measured, in (0, 1], not {ratio}")
         count = max(1, round(ratio * height * width))
-        super().__init__(shape, (*lead, count))
+        super().__init__(shape, (*lead, count), Structure(channelwise=True))
         self.order = order
         rows = np.arange(count)
         if order == "sequency":
-            down, across = np.meshgrid(
-                _sign_changes(height), _sign_changes(width), indexing="ij", sparse=True
-            )
+            down, across = _sign_changes(height)[:, None], _sign_changes(width)
             rank = (down * width + across * height) * height + down
             rows = np.argsort(rank, axis=None, kind="stable")[:count].copy()
         self._rows = Constant(torch.from_numpy(rows))
@@ -64,8 +69,8 @@ class Hadamard(Operator):
         return hadamard(x, 2).flatten(-2).index_select(-1, self._rows.like(x))
 
     def backward(self, y: Tensor) -> Tensor:
-        spectrum = y.new_zeros(*y.shape[:-1], self.size // self.channels)
-        spectrum = spectrum.index_copy_(-1, self._rows.like(y), y).unflatten(-1, self.shape[-2:])
+        spectrum = y.new_zeros(*y.shape[:-1], math.prod(self.space.sides))
+        spectrum = spectrum.index_copy_(-1, self._rows.like(y), y).unflatten(-1, self.space.sides)
         return hadamard(spectrum, 2, transposed=True)
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
@@ -73,8 +78,13 @@ class Hadamard(Operator):
 
     @property
     def nullity(self) -> int:
-        return self.size - self.channels * self.measured_shape[-1]
+        return self.space.size - self.space.channels * self.measured_shape[-1]
 
     def settings(self) -> dict[str, Any]:
         patterns = self.measured_shape[-1]
-        return {"kind": "hadamard", "shape": list(self.shape[-2:]), "patterns": patterns, "order": self.order}
+        return {
+            "kind": "hadamard",
+            "shape": list(self.space.sides),
+            "patterns": patterns,
+            "order": self.order,
+        }

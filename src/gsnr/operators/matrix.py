@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError, check_choice
-from gsnr.linalg.arrays import Constant, to_tensor
-from gsnr.linalg.cg import EXACT, Effort
+from gsnr.linalg.arrays import Constant, Data, as_real, to_tensor
+from gsnr.linalg.krylov import EXACT, Effort
 from gsnr.linalg.sparse import SparseMap
-from gsnr.operators.base import WELL_CONDITIONED, Operator, picture_shape
-from gsnr.operators.fingerprints import response_summary
+from gsnr.operators.base import WELL_CONDITIONED, Operator, Structure, response_summary
+from gsnr.space import Shape, Space
 
 PIXEL_ORDERS = ("row", "column")
 _SVD_OPERATIONS = 3e10  # about five seconds on two cores; a larger matrix is inverted by iterating
@@ -57,72 +57,81 @@ class _Entries:
 
 
 class Matrix(Operator):
-    """y = A x, for a dense or sparse, real or complex matrix of any rank. Pictures are real.
+    """y = A x, on real pictures.
 
-    A has one column for each pixel of a channel, and then acts on each channel, or one for each value of the
-    whole picture. With `block`, it measures each block x block tile, and y has one row per tile, in reading
-    order. `order` says how pixels map to columns: "row" by rows (NumPy), "column" by columns (MATLAB).
+    Parameters
+    ----------
+    matrix
+        A: dense or sparse, real or complex, of any rank. It has one column for each pixel of a channel, and
+        then acts on each channel, or one for each value of the whole picture.
+    shape
+        That of a picture, or its `Space`.
+    block
+        If given, A measures each tile of this side, and y has one row for each tile, in reading order.
+    order
+        How pixels map to columns: "row" by rows (NumPy), or "column" by columns (MATLAB).
     """
 
     def __init__(
-        self, matrix: Any, shape: Sequence[int], block: int | None = None, order: str = "row"
+        self, matrix: Data | scipy.sparse.sparray, shape: Shape, block: int | None = None, order: str = "row"
     ) -> None:
         check_choice("pixel order", order, PIXEL_ORDERS)
         if block is not None and not (isinstance(block, Integral) and block > 0):
             raise InputError(f"the block is a side in pixels, a positive whole number, not {block}")
         self._entries, self.block, self.order = _Entries(matrix), block, order
-        self.complex_measurements, self.direct = self._entries.is_complex, self._entries.factorable
-        self.period = block or 1
+        self.direct = self._entries.factorable
         self._fit(shape)
 
-    def _fit(self, shape: Sequence[int]) -> None:
-        *lead, height, width = picture_shape(shape)
+    def _fit(self, shape: Shape) -> None:
+        *lead, height, width = Space.real_planes(shape).shape
+        period = self.block or 1
         self._tile = (self.block, self.block) if self.block else (height, width)
         pixels, rows, columns = math.prod(self._tile), self._entries.rows, self._entries.columns
         if height % self._tile[0] or width % self._tile[1]:
-            padded = "x".join(str(math.ceil(size / self.period) * self.period) for size in (height, width))
+            padded = "x".join(str(math.ceil(size / period) * period) for size in (height, width))
             raise InputError(
                 f"{height}x{width} is not a whole number of blocks; give the padded shape {padded}"
             )
-        self.planar = columns == pixels
-        if not self.planar and columns != math.prod(lead) * pixels:
+        channelwise = columns == pixels
+        if not channelwise and columns != math.prod(lead) * pixels:
             what = f"a {'block' if self.block else 'picture'} of {self._tile[0]}x{self._tile[1]}"
             hint = "transpose the matrix" if rows == pixels else "check the shape and the block size"
             raise InputError(f"the matrix has {columns} columns, but {what} has {pixels} pixels; {hint}")
         tiles: list[int] = [height * width // pixels] if self.block else []
-        super().__init__(shape, (*(lead if self.planar else []), *tiles, rows))
+        structure = Structure(channelwise, period=period, complex_measurements=self._entries.is_complex)
+        super().__init__(shape, (*(lead if channelwise else []), *tiles, rows), structure)
 
     def _vectors(self, x: Tensor) -> Tensor:
         tiles = x.unflatten(-1, (-1, self._tile[1])).unflatten(-3, (-1, self._tile[0])).transpose(-3, -2)
         vectors = (tiles.mT if self.order == "column" else tiles).flatten(-2).flatten(-3, -2)
-        vectors = vectors if self.planar else vectors.transpose(-3, -2).flatten(-2)
+        vectors = vectors if self.structure.channelwise else vectors.transpose(-3, -2).flatten(-2)
         return vectors if self.block else vectors.squeeze(-2)
 
     def _pictures(self, vectors: Tensor) -> Tensor:
         vectors = vectors if self.block else vectors.unsqueeze(-2)
-        vectors = vectors if self.planar else vectors.unflatten(-1, (self.channels, -1)).transpose(-3, -2)
-        by_columns = self.order == "column"
-        tiles = (
-            vectors.unflatten(-1, self._tile[::-1]).mT if by_columns else vectors.unflatten(-1, self._tile)
-        )
+        if not self.structure.channelwise:
+            vectors = vectors.unflatten(-1, (self.space.channels, -1)).transpose(-3, -2)
+        tiles = vectors.unflatten(-1, self._tile if self.order == "row" else self._tile[::-1])
+        tiles = tiles if self.order == "row" else tiles.mT
         tiles = tiles.unflatten(-3, (self.shape[-2] // self._tile[0], -1)).transpose(-3, -2)
         return tiles.flatten(-2).flatten(-3, -2)
 
-    def _real_rows(self, y: Tensor) -> Tensor:
-        return torch.cat([y.real, y.imag], -1) if self.complex_measurements else y
+    @property
+    def family(self) -> str:  # type: ignore[override]
+        return "block matrix" if self.structure.period > 1 and not self.ill_conditioned else "matrix"
 
     def forward(self, x: Tensor) -> Tensor:
         y = self._entries.times(self._vectors(x))
-        return torch.complex(*y.chunk(2, -1)) if self.complex_measurements else y
+        return torch.complex(*y.chunk(2, -1)) if self._entries.is_complex else y
 
     def backward(self, y: Tensor) -> Tensor:
-        return self._pictures(self._entries.transposed_times(self._real_rows(y)))
+        return self._pictures(self._entries.transposed_times(as_real(y, -1)))
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         if not self.direct:
             return super().inverse(y, damping, effort)
         u, s, vt = (factor.like(y) for factor in self._entries.factors)
-        return self._pictures((self._real_rows(y) @ u / (s + damping / s)) @ vt)
+        return self._pictures((as_real(y, -1) @ u / (s + damping / s)) @ vt)
 
     def null_part(self, x: Tensor) -> Tensor:
         if not self.direct:
@@ -135,20 +144,22 @@ class Matrix(Operator):
         return self._entries.factors[1].value[0].item() if self.direct else super().norm
 
     @property
-    def amplifies(self) -> bool:
+    def ill_conditioned(self) -> bool:
         return not self.direct or self._entries.factors[1].value[-1].item() < WELL_CONDITIONED * self.norm
 
     @property
     def nullity(self) -> int | None:
         if not self.direct:
             return None
-        return self.size - self.size // self._entries.columns * len(self._entries.factors[1].value)
+        return self.space.size - self.space.size // self._entries.columns * len(
+            self._entries.factors[1].value
+        )
 
-    def patch(self, height: int, width: int, top: int = 0, left: int = 0) -> Matrix | None:
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Matrix | None:
         if not self.block:
             return None
         part = copy.copy(self)
-        part._fit((*self.shape[:-2], height, width))
+        part._fit(self.space.resized(sides))
         return part
 
     def settings(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A kernel on a picture of one size: the products themselves, and their spectra."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gsnr.linalg import kernels
 from gsnr.linalg.arrays import Constant
 from gsnr.linalg.borders import mirrored_index
 from gsnr.linalg.sparse import SparseMap
 from gsnr.linalg.transforms import circular_filter, fast_length
-from gsnr.operators import kernels
 
 
 class Response:
@@ -21,7 +22,7 @@ class Response:
     Operators that differ only in their channels or threshold share one, and so share what it has worked out.
     """
 
-    def __init__(self, kernel: Tensor, scale: int, sides: tuple[int, int], periodic: bool) -> None:
+    def __init__(self, kernel: Tensor, scale: int, sides: Sequence[int], periodic: bool) -> None:
         self._kernel, self._scale, self._sides, self._periodic = kernel, scale, sides, periodic
         self.is_cosine = not periodic and kernels.is_centred(kernel, scale)
         self.is_box = kernel.shape == (scale, scale) and bool((kernel == kernel[0, 0]).all())
@@ -60,11 +61,7 @@ class Response:
     def _factors(self) -> list[SparseMap] | None:
         """A separable kernel as one matrix for each axis, which computes only the samples that are kept."""
         profiles = self._kernel.sum(1), self._kernel.sum(0)
-        if (
-            self._scale == 1
-            or self._periodic
-            or not torch.allclose(torch.outer(*profiles), self._kernel, 0, 1e-15)
-        ):
+        if self._scale == 1 or self._periodic or not self._kernel.allclose(torch.outer(*profiles), 0, 1e-15):
             return None
         factors = []
         for size, profile in zip(self._sides, profiles, strict=True):

@@ -1,46 +1,42 @@
-"""A network's correction to the Gaussian-field mean, and how far each mode of it can be trusted."""
+"""The prediction: a network's correction to the Gaussian-field mean, and how far each mode can be trusted."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from gsnr.denoisers.wrappers import on_any_picture
+from gsnr.linalg.executor import Denoiser
 from gsnr.modes.base import Weighting
-from gsnr.operators.base import Operator
-from gsnr.operators.bayer import Bayer
-from gsnr.operators.convolution import Convolution
-from gsnr.operators.kernels import is_centred
+from gsnr.objective.fidelity import Levels
+from gsnr.operators.base import Operator, Scene
 
 
-def symmetries_of(operator: Operator, turns: bool) -> list[int]:
-    """The flips to average a predictor over: those it was trained with that leave the operator alone."""
-    symmetric = isinstance(operator, Bayer)
-    if isinstance(operator, Convolution) and is_centred(operator.kernel, operator.scale):
-        kernel = operator.kernel
-        symmetric = kernel.shape == kernel.T.shape and torch.allclose(kernel, kernel.T)
-    return ([0, 1, 2, 3] if turns else [0, 4]) if symmetric else [0]
+@dataclass(frozen=True)
+class Prediction:
+    """Pictures on the `scene`, with one batch axis and in units of `levels.unit`."""
+
+    scene: Scene
+    levels: Levels
+    mean: Tensor  # the Gaussian-field mean
+    start: Tensor  # the prediction, which corrects it
+    errors: dict[str, Any] | None  # a trained predictor's validated errors
+
+    @property
+    def trusted(self) -> dict[str, Any] | None:
+        """Those errors, unless validation found the term of no use."""
+        return self.errors if self.errors and self.errors["trust"] else None
 
 
-def smoothed_noise(operator: Operator, noise: float) -> float:
-    """How much noise the field mean under a network allows for: none, unless it would be amplified.
-
-    The network removes noise better, and could not tell how much smoothing it has to undo.
-    """
-    return noise if operator.amplifies else 0.0
-
-
-def corrected(
-    network: nn.Module, mean: Tensor, noise: float, operator: Operator, symmetries: Sequence[int]
-) -> Tensor:
-    """The prediction, averaged over the rotations and flips that leave the operator as it is."""
-    predict = on_any_picture(network.to(mean.device), symmetries)
-    if isinstance(operator, Bayer):
+def corrected(network: Denoiser, mean: Tensor, noise: float, operator: Operator) -> Tensor:
+    """The prediction from the field's `mean`, for `noise` on the measurements of `operator`."""
+    if operator.structure.lattice and operator.structure.selects:
         # Only a mosaic with odd sides keeps its layout when flipped. The row and column left out are margin.
-        return functional.pad(predict(mean[..., :-1, :-1], noise), (0, 1, 0, 1), mode="replicate")
-    return predict(mean, noise)
+        return functional.pad(network(mean[..., :-1, :-1], noise / operator.norm), (0, 1, 0, 1), "replicate")
+    return network(mean, noise / operator.norm)
 
 
 def inverse_variance(eigenvalues: Sequence[float], variances: Sequence[float], scale: float) -> Weighting:

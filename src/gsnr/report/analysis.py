@@ -14,6 +14,13 @@ _ACROSS = "share of n kept, p / n"
 
 
 def analysis_page(analysis: Analysis) -> str:
+    """A self-contained HTML page.
+
+    Parameters
+    ----------
+    analysis
+        From `analyze`.
+    """
     numbers, modes = analysis.numbers, {}
     for caption, mode in analysis.modes.items():
         planes = reduced(mode)

@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsnr.linalg.cg import Effort
-from gsnr.operators.base import Operator
-from gsnr.operators.kspace import KSpace
+from gsnr.linalg.arrays import Data, rms
+from gsnr.linalg.executor import middle, region
+from gsnr.linalg.krylov import Effort
+from gsnr.objective.fidelity import Levels
+from gsnr.operators.base import MODEL_ERROR, Operator, brief_settings, least_damping
 from gsnr.report.page import PREVIEW_SIDE, picture_url, reduced, render
-from gsnr.restorer import Result
+from gsnr.restoration.restorer import Result
 
 _WINDOW = 512  # of a large picture; reducing its inferred part would average the fine detail away
 _EFFORT = Effort(1e-3, 100)
-_FAINTEST = 1e-3  # of ‖H‖: a direction weaker than this counts as inferred even without noise
 
 
 class Split(NamedTuple):
@@ -25,30 +26,24 @@ class Split(NamedTuple):
 
 def split(x: Tensor, operator: Operator, noise: float) -> Split:
     """A picture (1, *shape) as the part that the instrument fixes and the part that was guessed."""
-    contrast = (x - x.mean((-2, -1), keepdim=True))[..., ::3, ::3].abs().square().mean().sqrt().item()
-    height, width = operator.shape[-2:]
-    part = None
-    if max(height, width) > PREVIEW_SIDE and not (operator.direct and operator.observed is not None):
-        side = max(_WINDOW, 4 * (operator.reach or 0)) // operator.period * operator.period
-        size = min(side, height), min(side, width)
-        top, left = (
-            (a - b) // 2 // operator.period * operator.period
-            for a, b in zip((height, width), size, strict=True)
-        )
-        if (part := operator.patch(*size, top, left)) is not None:
-            operator, x = part, x[..., top : top + size[0], left : left + size[1]]
-    relative = max(noise / (contrast or 1), _FAINTEST * operator.norm)
+    levels = Levels(1.0, noise, rms((x - x.mean((-2, -1), keepdim=True))[..., ::3, ::3]) or 1)
+    whole, structure, part = operator.space.sides, operator.structure, None
+    if max(whole) > PREVIEW_SIDE and not (operator.direct and structure.observed is not None):
+        side = max(_WINDOW, 4 * structure.reach) // structure.period * structure.period
+        corner = middle(whole, sides := [min(side, length) for length in whole], structure.period)
+        if (part := operator.patch(sides, corner)) is not None:
+            operator, x = part, x[..., *region(sides, corner)]
     if operator.direct:
-        inferred = operator.at_noise(relative).null_part(x)
-    else:
-        # With no closed form, fade from measured to inferred around the same strength.
-        inferred = x - operator.inverse(operator.forward(x), relative**2, _EFFORT)
+        inferred = operator.at_noise(max(levels.relative_noise(operator), MODEL_ERROR)).null_part(x)
+    else:  # with no closed form, fade from measured to inferred around the same strength
+        damping = max((noise / levels.contrast) ** 2, least_damping(operator))
+        inferred = x - operator.inverse(operator.forward(x), damping, _EFFORT)
     return Split(x - inferred, inferred, part is None)
 
 
 def _measurements(y: Tensor, operator: Operator, white: float) -> str | None:
     """They are shown only where they look like something."""
-    if isinstance(operator, KSpace):
+    if y.is_complex() and operator.measured_shape == operator.shape:
         sizes = y[0].abs()
         planes = reduced((sizes / (1e-4 * sizes.max().item() or 1)).log1p().numpy())
         return picture_url(planes, 0, planes.max())
@@ -72,9 +67,17 @@ def _error_bars(bars: np.ndarray) -> dict[str, Any]:
     }
 
 
-def restoration_page(name: str, y: Any, operator: Operator, result: Result) -> str:
-    """For one picture's measurements `y` and its result."""
-    x, y = operator.pictures(result.image)[0].detach().cpu(), operator.measurements(y)[0].detach().cpu()
+def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> str:
+    """A self-contained HTML page on what was measured and what was inferred.
+
+    Parameters
+    ----------
+    name
+        The picture's, for the title.
+    y, operator, result
+        One picture's measurements, its instrument, and what `restore` made of them.
+    """
+    x, y = operator.space.batch(result.image)[0].detach().cpu(), operator.measurements(y)[0].detach().cpu()
     parts, preview = split(x, operator, result.noise), reduced(x[0].numpy())
     black, white = min(float(np.quantile(preview, 0.02)), 0.0), float(preview.max())
     white = 1.0 if 0.4 < white < 1.3 else white
@@ -85,16 +88,16 @@ def restoration_page(name: str, y: Any, operator: Operator, result: Result) -> s
         "restoration.html",
         name=name,
         shape=operator.shape,
-        instrument={key: value for key, value in operator.settings().items() if isinstance(value, str | int)},
+        instrument=brief_settings(operator),
         result=result,
         picture=picture_url(preview, black, white),
         measurements=_measurements(y, operator, white),
         measured=picture_url(reduced(parts.measured[0].numpy()), black, white),
         inferred=picture_url(inferred, -reach, reach),
         reach=reach,
-        inferred_rms=parts.inferred.abs().square().mean().sqrt().item(),
+        inferred_rms=rms(parts.inferred),
         window=None if parts.whole else tuple(parts.inferred.shape[-2:]),
-        weak=not (operator.direct and operator.exact_null),
+        weak=not operator.direct or operator.threshold > 0,
         is_complex=x.is_complex(),
         bars=None if bars is None else _error_bars(torch.as_tensor(bars).numpy(force=True)),
     )

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import inner
-from gsnr.problem import Problem
+from gsnr.objective.problem import Problem
 from gsnr.solvers.priors import Canvas, DiffusionPrior
 
 _PROBE = 0.05  # the RMS step by which MPGD measures its decoder's slope
@@ -34,10 +34,19 @@ def _renoised(clean: Tensor, z: Tensor, now: float, then: float, share: float, f
 
 @dataclass(frozen=True)
 class Sampler:
-    """`guidance` multiplies the pull of the Problem against the model's.
+    """What the samplers share.
 
-    The last step denoises from a standard deviation of about `last`, on the scale 0..1. Zero draws a sample
-    with all its invented detail; more returns the mean over that detail, which is closer to the truth.
+    Parameters
+    ----------
+    prior
+        The model, from `gsnr.solvers.pipelines.load_prior`.
+    steps, seed
+        How many noise levels it visits, and the seed of their noise.
+    guidance
+        Multiplies the pull of the Problem against the model's.
+    last
+        The last step denoises from about this standard deviation, on the scale 0..1. Zero draws a sample with
+        all its invented detail; more returns the mean over that detail, which is closer to the truth.
     """
 
     prior: DiffusionPrior

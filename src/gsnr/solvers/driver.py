@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from gsnr.errors import ConvergenceError
-from gsnr.problem import Problem
+from gsnr.linalg.arrays import length
+from gsnr.objective.problem import Problem
 
 _BLOW_UP = 1e3  # an iterate this many times larger than the start, or than the data imply, has diverged
 
@@ -35,10 +35,6 @@ class Run:
     history: tuple[Step, ...]
 
 
-def _size(x: Tensor) -> float:
-    return torch.linalg.vector_norm(x.detach()).item()
-
-
 def run(
     solver: Solver,
     problem: Problem,
@@ -49,15 +45,17 @@ def run(
     """Iterate until the relative change is at most `tolerance`, calling `watch` with each iterate."""
     began, x = time.perf_counter(), start
     history: list[Step] = []
-    limit = _BLOW_UP * max(_size(start), _size(problem.y) / problem.operator.norm) or math.inf
+    limit = (
+        _BLOW_UP * max(length(start), length(problem.fidelity.y) / problem.fidelity.operator.norm) or math.inf
+    )
     for following in solver(problem, start):
-        size = _size(following)
+        size = length(following)
         if not size < limit:
             raise ConvergenceError(
                 f"the solver {'diverged' if math.isfinite(size) else 'met NaN or infinity'} at step "
                 f"{len(history) + 1}; check the denoiser, or lower the step"
             )
-        history.append(Step(_size(following - x) / (size or 1), time.perf_counter() - began))
+        history.append(Step(length(following - x) / (size or 1), time.perf_counter() - began))
         x = following
         if watch:
             watch(x)

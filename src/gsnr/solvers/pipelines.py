@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from gsnr.errors import InputError, import_extra
-from gsnr.linalg.tiles import in_tiles
-from gsnr.networks.precision import fast_precision
+from gsnr.linalg.executor import Executor
+from gsnr.linalg.hardware import fast_precision
 from gsnr.solvers.priors import DiffusionPrior
 
 _PIPELINES = ("DDPMPipeline", "DDIMPipeline", "PNDMPipeline", "LDMPipeline")
@@ -37,15 +37,11 @@ def _estimator(unet: Any, period: int) -> Callable[[Tensor, int], Tensor]:
     tile = max(_LEAST_TILE, int(torch.tensor(unet.config.sample_size or 0).max()))
 
     def estimate(z: Tensor, t: int) -> Tensor:
-        def run(rows: slice, columns: slice) -> Tensor:
-            part = z[..., rows, columns].to(torch.float32, memory_format=torch.channels_last)
-            with fast_precision(z.device):
-                output = _placed(unet, z.device)(part, t).sample
-            return output[:, : z.shape[1]].to(z.dtype)  # further channels are learned variances
+        with fast_precision(z.device):
+            output = _placed(unet, z.device)(z.to(torch.float32, memory_format=torch.channels_last), t).sample
+        return output[:, : z.shape[1]]  # further channels are learned variances
 
-        return in_tiles(run, z.shape[-2:], tile, _MARGIN, period)
-
-    return estimate
+    return Executor(period, _MARGIN, tile=tile)(estimate)
 
 
 def _decoder(autoencoder: Any) -> Callable[[Tensor], Tensor]:
@@ -103,7 +99,7 @@ def _pipeline(name: str) -> DiffusionPrior:
     )
 
 
-def load_prior(model: Any) -> DiffusionPrior:
+def load_prior(model: str | PathLike[str] | DiffusionPrior | None) -> DiffusionPrior:
     """The model with this hub name or in this folder, read once in a process."""
     if isinstance(model, DiffusionPrior):
         return model

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gsnr.denoisers.wrappers import Denoiser
 from gsnr.errors import InputError
-from gsnr.problem import Problem
+from gsnr.linalg.executor import Denoiser
+from gsnr.objective.problem import Problem
+from gsnr.solvers.driver import Solver
 
 
 def checked_step(step: float | None, lipschitz: float, stable_below: float) -> float:
@@ -103,3 +104,22 @@ class ADMM(PlugAndPlay):
             x = self.denoiser(noisy, sigma)
             u, before = noisy - x, sigma
             yield x
+
+
+@dataclass(frozen=True)
+class WithFinalProx:
+    """Yields prox_f of the solver's last iterate.
+
+    Without noise the denoiser should not have the last word: where the Problem knows better, it takes back
+    what the denoiser smoothed away.
+    """
+
+    solver: Solver
+    step: float
+
+    def __len__(self) -> int:
+        return len(self.solver)
+
+    def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
+        for count, iterate in enumerate(self.solver(problem, x), 1):
+            yield problem.prox(iterate, self.step) if count == len(self) else iterate

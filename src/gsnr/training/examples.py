@@ -1,7 +1,7 @@
-"""A user's pictures as examples for one instrument."""
+"""A user's pictures as examples for one instrument: random patches, and their measurements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
-from gsnr.linalg.arrays import to_tensor
+from gsnr.linalg.arrays import Data, to_tensor
 from gsnr.operators.base import Operator
 from gsnr.training.losses import Batch
-from gsnr.training.patches import Patches, pick, uniform
 
 # For each kind of model: the side of a patch, and the pixels in a batch.
 PATCHES = {"predictor": (96, 2**17), "denoiser": (64, 2**15), "ar": (64, 2**14)}
@@ -23,18 +22,48 @@ _PIXELS_WITHOUT_TURNING = 20e6  # with this many, knowing which way is up is wor
 _MOST_HELD_OUT = 32
 
 
-def as_pictures(pictures: Any, operator: Operator) -> list[Tensor]:
+def uniform(generator: torch.Generator, low: float, high: float) -> float:
+    return low + (high - low) * torch.rand((), generator=generator).item()
+
+
+def pick(generator: torch.Generator, count: int) -> int:
+    return int(torch.randint(count, (), generator=generator))
+
+
+class Patches:
+    """Draws patches from pictures (C, H, W), each picture as often as its area deserves."""
+
+    def __init__(self, pictures: Sequence[Tensor], *, turn: bool = True) -> None:
+        """Patches are mirrored left to right; with `turn`, also upside down and across the diagonal."""
+        self._pictures, self._turn = pictures, turn
+        self._sides = torch.tensor([picture.shape[-2:] for picture in pictures])
+
+    def draw(self, count: int, size: tuple[int, int], generator: torch.Generator) -> Tensor:
+        areas = self._sides.prod(1) * (self._sides >= torch.tensor(size)).all(1)
+        if not areas.any():
+            raise InputError(f"no training picture is at least {size[0]}x{size[1]} pixels; add larger ones")
+        chosen = torch.multinomial(areas.double(), count, replacement=True, generator=generator)
+        return torch.stack([self._cut(self._pictures[index], size, generator) for index in chosen]).float()
+
+    def _cut(self, picture: Tensor, size: tuple[int, int], generator: torch.Generator) -> Tensor:
+        for axis, length in enumerate(size, 1):
+            picture = picture.narrow(axis, pick(generator, picture.shape[axis] - length + 1), length)
+        picture = picture.flip([axis for axis in ((1, 2) if self._turn else (2,)) if pick(generator, 2)])
+        return picture.mT if self._turn and size[0] == size[1] and pick(generator, 2) else picture
+
+
+def as_pictures(pictures: Iterable[Data], operator: Operator) -> list[Tensor]:
     """Checked real pictures (C, H, W) in float32."""
     tensors = [to_tensor(picture).detach().cpu() for picture in pictures]
     for number, picture in enumerate(tensors, 1):
         if (
             picture.ndim not in (2, 3)
-            or math.prod(picture.shape[:-2]) != operator.channels
+            or picture.shape[:-2].numel() != operator.space.channels
             or picture.is_complex()
         ):
             raise InputError(
                 f"picture {number} has shape {tuple(picture.shape)}; expected real "
-                f"({operator.channels}, H, W), as all need the operator's channels, and channels go first"
+                f"({operator.space.channels}, H, W), with the operator's channels, and channels go first"
             )
         if not picture.isfinite().all():
             raise InputError(f"picture {number} holds NaN or infinity; replace those values or leave it out")
@@ -57,8 +86,8 @@ def split(pictures: Sequence[Tensor], share: float, seed: int) -> tuple[list[Ten
 
 def fitting(operator: Operator, sides: Sequence[int], most: int) -> Operator:
     """The instrument on a part with these sides, up to `most`; or itself, if it has no parts."""
-    height, width = (max(min(side, most) // operator.period, 1) * operator.period for side in sides)
-    return operator.patch(height, width) or operator
+    period = operator.structure.period
+    return operator.patch([max(min(side, most) // period, 1) * period for side in sides]) or operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +97,17 @@ class Examples:
     pictures: Sequence[Tensor]
     operator: Operator
     noise: tuple[float, float]  # the range of its standard deviation, in the pictures' units
-    side: int
-    batch_pixels: int
+    kind: str  # of the model, which sets the size of patches and batches
+    given_pixels: int | None
     device: torch.device
+
+    @property
+    def batch_pixels(self) -> int:
+        return self.given_pixels or PATCHES[self.kind][1]
+
+    def about(self, seed: int) -> dict[str, Any]:
+        """What a model file records of them."""
+        return {"pictures": len(self.pictures), "noise": list(self.noise), "seed": seed}
 
     @cached_property
     def pixels(self) -> int:
@@ -97,31 +134,26 @@ class Examples:
     def _part(self) -> Operator:
         typical = torch.tensor([picture.shape[-2:] for picture in self.pictures]).median(0).values.tolist()
         whole = max(typical) <= _WHOLE_UP_TO and self.batch_pixels >= 4 * math.prod(typical)
-        least = max(self.side, 3 * (self.operator.reach or 0), self.operator.period)
+        least = max(PATCHES[self.kind][0], 3 * self.operator.structure.reach, self.operator.structure.period)
         return fitting(self.operator, typical, _WHOLE_UP_TO if whole else least)
 
     @property
     def steps_per_epoch(self) -> float:
-        pixels = math.prod(self._part.shape[-2:])
+        pixels = math.prod(self._part.space.sides)
         return self.pixels / (pixels * max(1, round(self.batch_pixels / pixels)))
 
     def clean(self, generator: torch.Generator) -> Tensor:
         """Patches (B, C, h, w)."""
-        height, width = self._part.shape[-2:]
+        height, width = self._part.space.sides
         count = max(1, round(self.batch_pixels / (height * width)))
         return self._patches.draw(count, (height, width), generator).to(self.device)
 
     def __call__(self, generator: torch.Generator) -> Batch:
         part = self._part
-        if self.operator.reach is None and self.operator.period == 1:  # a mask differs from place to place
-            spare = (
-                whole - side for whole, side in zip(self.operator.shape[-2:], part.shape[-2:], strict=True)
-            )
-            part = (
-                self.operator.patch(*part.shape[-2:], *(pick(generator, room + 1) for room in spare)) or part
-            )
-        noise, truth = (
-            uniform(generator, *self.noise) / self.peak,
-            self.clean(generator).reshape(-1, *part.shape),
-        )
+        if self.operator.structure.observed is not None:  # a mask differs from place to place
+            pairs = zip(self.operator.space.sides, part.space.sides, strict=True)
+            corner = [pick(generator, whole - side + 1) for whole, side in pairs]
+            part = self.operator.patch(part.space.sides, corner) or part
+        noise = uniform(generator, *self.noise) / self.peak
+        truth = self.clean(generator).reshape(-1, *part.shape)
         return Batch.measured(truth, part, noise, generator, self.contrast * uniform(generator, 0.7, 1.3))

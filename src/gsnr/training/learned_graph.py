@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +10,15 @@ from torch.nn import functional
 
 from gsnr.errors import InputError, TooLargeError, check_choice
 from gsnr.graphs.explicit import Laplacian
+from gsnr.linalg import kernels
+from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode
-from gsnr.linalg.memory import require_memory
+from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.transforms import circular_filter
 from gsnr.modes.base import check_count
 from gsnr.modes.dense import seen_projector
-from gsnr.operators import kernels
 from gsnr.operators.base import Operator
-from gsnr.training.checkpoints import Record
-from gsnr.training.loop import Budget, fit
+from gsnr.training.loop import Budget, Record, fit
 
 KINDS = ("dense", "diagonal", "circulant", "block")
 MAX_SIZE = 4096  # values in a picture: every step diagonalises a matrix of about this side
@@ -50,12 +49,10 @@ class Factor(nn.Module):
         elif kind == "circulant":
             start = torch.zeros(size, size)
             start[size // 2, size // 2] = size
+        elif kind == "diagonal":
+            start = torch.ones(values)
         else:
-            start = (
-                torch.ones(values)
-                if kind == "diagonal"
-                else (size**0.5 * torch.eye(size)).repeat(values // size, 1, 1)
-            )
+            start = (size**0.5 * torch.eye(size)).repeat(values // size, 1, 1)
         # Entries of about one suit one rate for every kind. Held flat, they get Adam and not Muon.
         self._layout, self._gain = start.shape, 1 / (size if kind == "circulant" else size**0.5)
         self.theta = nn.Parameter(start.flatten().double())
@@ -132,38 +129,51 @@ class LearnedGraph(Laplacian):
 
 @plain_mode(gradients=True)
 def learn_graph(
-    pictures: Any,
+    pictures: Data,
     operator: Operator,
     kind: str = "circulant",
     *,
     size: int | None = None,
     steps: int = 200,
-    minutes: float = math.inf,
+    minutes: float | None = None,
     seed: int = 0,
     progress: Callable[[Record], None] | None = None,
 ) -> LearnedGraph:
-    """The matrix of this `kind` with the best mean coverage at ten equally spaced counts of modes.
+    """The Laplacian with the best mean coverage at ten equally spaced counts of modes.
 
-    `pictures` is an array (N, *shape). `size` is the rank for "dense" (default: full), the kernel's side for
-    "circulant" (5) and the block's length for "block" (one row). If the operator treats all channels alike,
-    one matrix serves them all.
+    Parameters
+    ----------
+    pictures
+        An array (N, *shape).
+    operator
+        The instrument. If it treats all channels alike, one matrix serves them all.
+    kind
+        "dense", "diagonal", "circulant" or "block".
+    size
+        The rank for "dense" (full), the kernel's side for "circulant" (5), or a "block"'s length (a row).
+    steps, minutes
+        Learning ends at the first of these.
+    seed
+        Seeds the start.
+    progress
+        Called after each step.
     """
     check_choice("kind of learned graph", kind, KINDS)
-    if not isinstance(operator, Operator) or operator.complex_pictures:
+    if not isinstance(operator, Operator) or operator.space.is_complex:
         raise InputError("learning a graph needs a gsnr operator on real pictures")
-    part = operator.on_one_channel()
-    if part.size > MAX_SIZE:
+    part = operator.with_channels(None)
+    if part.space.size > MAX_SIZE:
         raise TooLargeError(
-            f"a learned graph is a full matrix, for up to {MAX_SIZE:,} values, not {part.size:,}; "
+            f"a learned graph is a full matrix, for up to {MAX_SIZE:,} values, not {part.space.size:,}; "
             'use smaller pictures, or a built-in graph such as "plate"'
         )
-    require_memory(160 * part.size**2, "learning this graph", "use smaller pictures")
+    require_memory(160 * part.space.size**2, "learning this graph", "use smaller pictures")
     budget, factor = Budget(minutes, steps), Factor(kind, part.shape, size, seed)
-    samples = operator.pictures(pictures)[0].detach().cpu().double()
+    samples = operator.space.batch(pictures)[0].detach().cpu().double()
     strengths, directions = torch.linalg.eigh(seen_projector(part))
     rows = directions[:, strengths < 0.5].T.contiguous()
     check_count(None, len(rows))
-    unseen = (samples - samples.mean(0)).reshape(-1, part.size) @ rows.T
+    unseen = (samples - samples.mean(0)).reshape(-1, part.space.size) @ rows.T
     if not unseen.norm() > 1e-9 * samples.norm():
         raise InputError("the pictures must be finite, and differ in what the operator cannot see; give more")
     covariance = unseen.T @ unseen / unseen.square().sum()
@@ -177,8 +187,8 @@ def learn_graph(
         modes = torch.linalg.eigh(factor.restricted(rows)).eigenvectors
         coverage = (modes * (covariance @ modes)).sum(0).cumsum(0)[cuts - 1]
         ceiling = torch.linalg.eigvalsh(covariance).flip(0).cumsum(0)[cuts - 1]
-        matrix = factor.restricted(torch.eye(part.size, dtype=torch.float64))
-    copies = operator.size // part.size
+        matrix = factor.restricted(torch.eye(part.space.size, dtype=torch.float64))
+    copies = operator.space.size // part.space.size
     return LearnedGraph(
         matrix * 4 / matrix.diagonal().mean(), part.shape, kind, cuts * copies, coverage, ceiling
     )

@@ -1,19 +1,23 @@
-"""The one training loop, for predictors, denoisers and baselines."""
+"""The one training loop, and the checkpoints from which it goes on after an interruption."""
 
+import json
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import cast
 
 import numpy as np
+import safetensors.torch
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from gsnr.errors import ConvergenceError, InputError
+from gsnr.files import atomic_output
 from gsnr.linalg.contexts import plain_mode
-from gsnr.training import team
-from gsnr.training.checkpoints import Checkpoint, Record, resume, save
+from gsnr.training import distributed
 from gsnr.training.optimiser import Optimiser
 
 Loss = Callable[[torch.Generator], Tensor]  # draws a batch with the generator, and scores the network on it
@@ -23,14 +27,69 @@ _SAVE_EVERY_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
+class Record:
+    """How far training has come."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    loss: float = 0.0  # a running mean
+    fraction: float = 0.0
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a run keeps its state, and a text that tells it from other runs."""
+
+    path: Path
+    identity: str = ""
+
+
+def save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, record: Record) -> None:
+    tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
+    tensors |= {f"optimiser.{name}": value for name, value in optimiser.state().items()}
+    tensors = {name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
+    metadata = {"record": json.dumps(asdict(record)), "identity": checkpoint.identity}
+    with atomic_output(checkpoint.path, overwrite=True) as scratch:
+        scratch.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
+    if checkpoint is None or not checkpoint.path.exists():
+        return None
+    try:
+        with safe_open(checkpoint.path, "pt") as file:
+            metadata = file.metadata() or {}
+    except SafetensorError as error:
+        raise InputError(f"{checkpoint.path} is damaged; delete it to start afresh") from error
+    if metadata.get("identity") != checkpoint.identity:
+        raise InputError(f"{checkpoint.path} is from a run with other settings; delete it to start afresh")
+    return safetensors.torch.load_file(checkpoint.path), Record(**json.loads(metadata["record"]))
+
+
+def resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimiser) -> Record:
+    """Give every process the leader's state: the checkpoint, or else its fresh weights."""
+    fresh = {f"network.{name}": value.cpu() for name, value in network.state_dict().items()}, Record()
+    state = (_saved_state(checkpoint) or fresh) if distributed.rank() == 0 else None
+    tensors, record = cast(tuple[dict[str, Tensor], Record], distributed.from_leader(state))
+
+    def section(prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
+
+    network.load_state_dict(section("network."))
+    optimiser.load_state(section("optimiser."))
+    return record
+
+
+@dataclass(frozen=True)
 class Budget:
     """Training ends at whichever limit comes first."""
 
-    minutes: float = math.inf
-    steps: float = math.inf
+    minutes: float | None = None
+    steps: float | None = None
 
     def __post_init__(self) -> None:
-        if not (self.minutes > 0 and self.steps > 0) or math.isinf(min(self.minutes, self.steps)):
+        limits = [limit for limit in (self.minutes, self.steps) if limit is not None]
+        if not (all(limit > 0 for limit in limits) and min(limits, default=math.inf) < math.inf):
             raise InputError("training needs a positive length; give minutes or epochs")
 
 
@@ -54,22 +113,19 @@ def fit(
     record = resume(checkpoint, network, optimiser)
     saved_at, started = record.seconds, time.perf_counter() - record.seconds
     while record.fraction < 1:
-        step_seed = np.random.SeedSequence([seed, record.steps, team.rank()]).generate_state(1)[0]
+        step_seed = np.random.SeedSequence([seed, record.steps, distributed.rank()]).generate_state(1)[0]
         value = loss(torch.Generator().manual_seed(int(step_seed)))
         if not value.isfinite():
             raise ConvergenceError(f"training diverged at step {record.steps}; check the pictures for NaN")
         value.backward()
-        team.average_gradients(optimiser.weights)
+        distributed.average_gradients(optimiser.weights)
         optimiser.step(min((record.fraction + 1e-3) / _WARM_UP, 1 - record.fraction))
 
-        steps, seconds = record.steps + 1, cast(float, team.from_leader(time.perf_counter() - started))
+        steps, seconds = record.steps + 1, cast(float, distributed.from_leader(time.perf_counter() - started))
         running = record.loss + (value.item() - record.loss) / min(steps, 200)
-        record = Record(steps, seconds, running, max(steps / budget.steps, seconds / 60 / budget.minutes))
-        if (
-            checkpoint
-            and team.rank() == 0
-            and (seconds - saved_at > _SAVE_EVERY_SECONDS or record.fraction >= 1)
-        ):
+        done = max(steps / (budget.steps or math.inf), seconds / 60 / (budget.minutes or math.inf))
+        record, due = Record(steps, seconds, running, done), seconds - saved_at > _SAVE_EVERY_SECONDS
+        if checkpoint and distributed.rank() == 0 and (due or done >= 1):
             save(checkpoint, network, optimiser, record)
             saved_at = seconds
         if progress:

@@ -1,0 +1,142 @@
+"""How a picture was measured, in the words and files of the command line."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+import gsnr
+from gsnr.errors import InputError, check_number
+from gsnr.files import Picture, check_size, encode_picture, file_of, read_array, read_picture
+
+type Span = tuple[float, float]
+RECORD_SUFFIXES = frozenset({".npy", ".npz", ".mat", ".mtx", ".csv", ".tsv", ".txt", ".dat"})
+
+
+def flag(name: str, value: object = None) -> str:
+    """An option as it is typed."""
+    word = ("--no-" if value is False else "--") + name.replace("_", "-")
+    return word if value is None or isinstance(value, bool) else f"{word} {value}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instrument:
+    """The fields of a subclass are its options, and its docstring is their help. Files are read once.
+
+    Parameters
+    ----------
+    shape
+        The picture's HEIGHTxWIDTH. Restoring needs it for --matrix and --hadamard.
+    noise
+        The noise's standard deviation, where an integer file's full range is 1. Restoring estimates it.
+    """
+
+    kind: ClassVar[str | None] = None  # the option that chooses it; None if the instrument was left unsaid
+    encodes: ClassVar[bool] = False  # its measurements are bare numbers that look nothing like the picture
+    readers: ClassVar[dict[str, Callable[[str], Any]]] = {}  # of the options that name files
+    shape: str | None = None
+    noise: float | None = None
+
+    def __post_init__(self) -> None:
+        check_number("--noise", self.noise, zero=True)
+        if self.shape is not None and not re.fullmatch(r"[1-9]\d*[xX×][1-9]\d*", self.shape):
+            raise InputError(f"--shape is HEIGHTxWIDTH in pixels, as in 48x64, not {self.shape!r}")
+
+    def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
+        """The operator on true pictures of this `shape`, (C, H, W) or (H, W)."""
+        raise NotImplementedError
+
+    @cached_property
+    def arrays(self) -> dict[str, Any]:
+        """The contents of the files that the options name."""
+        return {
+            name: read(text)
+            for name, read in self.readers.items()
+            if (text := getattr(self, name)) is not None
+        }
+
+    @property
+    def fixed_size(self) -> tuple[int, ...] | None:
+        """The only height and width that it can measure, if there is just one."""
+        if self.shape is None:
+            return None
+        height, width = map(int, re.findall(r"\d+", self.shape))
+        check_size("--shape", height, width)
+        return height, width
+
+    @property
+    def period(self) -> int:
+        """The sides that it can measure are multiples of this."""
+        return 1
+
+    def crop(self, truth: np.ndarray, size: Sequence[int] | None = None) -> np.ndarray:
+        """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""
+        sides, size = truth.shape[-2:], self.fixed_size or size
+        height, width = size or (max(1, side // self.period) * self.period for side in sides)
+        if height > sides[0] or width > sides[1]:
+            raise InputError(
+                f"a picture of {sides[0]}x{sides[1]} is smaller than the {height}x{width} that is measured; "
+                "use a larger one"
+            )
+        top, left = ((sides[0] - height) // 2, (sides[1] - width) // 2) if size else (0, 0)
+        return truth[..., top : top + height, left : left + width]
+
+    def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
+        """The (C, H, W) of the picture whose measurements have the shape `measured`; () if there are none."""
+        size = tuple(side * self.period for side in measured[-2:]) or self.fixed_size or ()
+        if self.shape is not None and self.fixed_size != size:
+            raise InputError(f"the picture is {size[0]}x{size[1]}, not {self.shape}; leave out --shape")
+        return math.prod(measured[:-2]), *size
+
+    def read(self, path: Path) -> tuple[np.ndarray, Picture]:
+        """A file's measurements as (pages, C, ...), and the picture whose type their result will have."""
+        if file_of(path).suffix.lower() not in RECORD_SUFFIXES - {".npy"}:
+            picture = read_picture(path)
+        elif (array := read_array(path)).ndim in (2, 3):
+            picture = Picture.from_samples(np.atleast_3d(array)[None])
+        else:
+            raise InputError(f"{path} has shape {array.shape}; a picture is HxW or HxWxC")
+        return picture.pixels, picture
+
+    def write(self, temporary: Path, pages: np.ndarray, truth: Picture, path: Path) -> None:
+        """Fill the file that will be `path` with the measurements of each page of `truth`."""
+        encode_picture(temporary, truth.with_pixels(pages.reshape(len(pages), -1, *pages.shape[-2:])), path)
+
+
+def as_records(
+    path: Path, array: np.ndarray, pages: np.ndarray | None, record: object
+) -> tuple[np.ndarray, Picture]:
+    """What `read` returns for bare numbers, if their `array` could be arranged as `pages` of `record`."""
+    if pages is None:
+        raise InputError(
+            f"{path} has shape {array.shape}, but these options measure {record} in each channel; "
+            "check them against the instrument"
+        )
+    return pages, Picture(np.zeros((1, 1, 1, 1), pages.real.dtype), pages.real.dtype)
+
+
+def clear_unmeasured(
+    path: Path, pages: np.ndarray, name: object, absent: np.ndarray, marks: str
+) -> tuple[Span, Span]:
+    """Zero what the mask `name` calls `absent`. Returns the spans of the values kept and dropped."""
+    if absent.shape != pages.shape[-2:]:
+        sizes = ["x".join(map(str, shape[-2:])) for shape in (absent.shape, pages.shape)]
+        raise InputError(f"the mask {name} is {sizes[0]}, but {path} is {sizes[1]}; make them the same size")
+    kept, dropped = (_span(np.abs(pages[0]), part) for part in (~absent, absent))
+    if kept in ((0, 0), (1, 1), (np.inf, -np.inf)) and dropped[0] < dropped[1] and not absent.all():
+        raise InputError(f"{path} is blank wherever {name} keeps it; invert it to mark the {marks}")
+    np.copyto(pages, 0, where=absent)
+    return kept, dropped
+
+
+def _span(values: np.ndarray, where: np.ndarray) -> Span:
+    """The least and greatest of the values that are not NaN."""
+    return (
+        np.fmin.reduce(values, None, where=where, initial=np.inf),
+        np.fmax.reduce(values, None, where=where, initial=-np.inf),
+    )

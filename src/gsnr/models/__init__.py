@@ -1,0 +1,1 @@
+"""Saved and shipped models."""

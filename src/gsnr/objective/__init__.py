@@ -1,0 +1,1 @@
+"""What a solver minimises: the data fit, the GSNR term, and the Problem that joins them."""

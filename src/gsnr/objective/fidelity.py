@@ -1,0 +1,79 @@
+"""The data fit, and the levels that it is measured in."""
+
+from dataclasses import dataclass, field, replace
+
+from torch import Tensor
+
+from gsnr.linalg.arrays import inner
+from gsnr.linalg.krylov import EXACT, Effort
+from gsnr.operators.base import Operator, Scene, least_damping
+from gsnr.sensors.sensor import Sensor
+
+CONTRAST = 0.22  # the standard deviation of a typical photograph
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One picture's statistics. Work is done on y / unit, where the picture peaks near 1; so are the rest."""
+
+    unit: float
+    noise: float  # the standard deviation on a measurement
+    contrast: float = CONTRAST  # the standard deviation of the picture
+    colour: float = 0.1  # the colour graph's `a`
+
+    def in_unit(self, unit: float) -> Levels:
+        return Levels(unit, self.noise * self.unit / unit, self.contrast * self.unit / unit, self.colour)
+
+    def relative_noise(self, operator: Operator) -> float:
+        """The noise over the spread that the picture gives the measurements of `operator`."""
+        return self.noise / self.contrast / (1 if operator.structure.averages else operator.norm)
+
+    def scene(self, scene: Scene) -> Scene:
+        """`scene`, with all that this much noise drowns counted as unseen."""
+        return replace(scene, operator=scene.operator.at_noise(self.relative_noise(scene.operator)))
+
+
+@dataclass(frozen=True, eq=False)
+class Fidelity:
+    """½‖H x − y‖², on batches (B, *shape).
+
+    Parameters
+    ----------
+    operator
+        H.
+    y
+        The measurements, as a tensor with one batch axis.
+    sensor
+        What recorded them.
+    """
+
+    operator: Operator
+    y: Tensor
+    sensor: Sensor = field(default_factory=Sensor)
+
+    def value(self, x: Tensor) -> Tensor:
+        misfit = self.operator.forward(x) - self.y
+        return inner(misfit, misfit).flatten() / 2
+
+    def grad(self, x: Tensor) -> Tensor:
+        return self.operator.backward(self.operator.forward(x) - self.y)
+
+    def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
+        return self.operator.data_prox(v, self.y, 1 / step, effort)
+
+    def consistent(self, x: Tensor, effort: Effort = EXACT) -> Tensor:
+        """`x`, moved to agree with y if that is free of noise: what was measured comes back as it was."""
+        if self.sensor.noise:
+            return x
+        return self.operator.data_prox(x, self.y, least_damping(self.operator), effort)
+
+    def pinv(self, contrast: float, effort: Effort = EXACT) -> Tensor:
+        """H⁺y, damped where H has weak directions, as the noise asks at this `contrast`."""
+        operator = self.operator
+        if not operator.ill_conditioned:
+            return operator.inverse(self.y)
+        damping = max(((self.sensor.noise or 0) / contrast) ** 2, least_damping(operator))
+        # About a rough picture if there is one: about zero, a frame's edge would ring.
+        if (rough := operator.initial_guess(self.y)) is None:
+            return operator.inverse(self.y, damping, effort)
+        return operator.data_prox(rough, self.y, damping, effort)

@@ -1,0 +1,98 @@
+"""The solver that a recipe and the user's settings call for."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+from torch import Tensor
+
+from gsnr.denoisers.classic import TV, Wavelet
+from gsnr.denoisers.external import EXTERNAL, external_denoiser
+from gsnr.denoisers.wrappers import Recurrent, Scaled
+from gsnr.errors import InputError
+from gsnr.linalg.executor import SYMMETRIES, Executor
+from gsnr.linalg.hardware import require_memory
+from gsnr.models.model import Model
+from gsnr.networks.compact import CompactNet
+from gsnr.objective.problem import Problem
+from gsnr.predictors.learned import Prediction
+from gsnr.restoration.recipes import Recipe
+from gsnr.restoration.schedules import Schedule
+from gsnr.restoration.settings import Settings
+from gsnr.solvers import pnp
+from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
+from gsnr.solvers.dip import DIP
+from gsnr.solvers.driver import Solver
+from gsnr.solvers.pipelines import load_prior
+from gsnr.space import Space
+
+_SECOND_PASS_UP_TO = 2**18  # grey pixels; a second, turned pass adds about 0.1 dB in under a second
+_KEPT_BYTES = 400  # for each pixel and channel of a network's widest layer, until its gradient is taken
+_DIP_STEPS = 600
+# steps, guidance and the last noise level, set on training photographs
+_SAMPLERS = {"dps": (DPS, 50, 6.0, 0.02), "diffpir": (DiffPIR, 20, 1.0, 0.04), "mpgd": (MPGD, 50, 1.0, 0.04)}
+_SPLITTING: dict[str, Callable[..., Solver]] = {"auto": pnp.ADMM, "admm": pnp.ADMM, "hqs": pnp.HQS}
+_GRADIENT: dict[str, Callable[..., Solver]] = {"pgd": pnp.PGD, "fista": pnp.FISTA, "red": pnp.RED}
+
+
+@dataclass(frozen=True)
+class Unrolled(pnp.ADMM):
+    """ADMM around a network that keeps its features from one step to the next."""
+
+    executor: Executor = field(default_factory=Executor)
+
+    def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
+        recurrent = Recurrent(cast(CompactNet, self.denoiser), self.executor)
+        return pnp.ADMM(recurrent, self.strengths, self.pull)(problem, x)
+
+
+def generative_solver(name: str, settings: Settings, space: Space) -> Solver:
+    if name == "dip":
+        return DIP(settings.steps or _DIP_STEPS, settings.seed)
+    prior = load_prior(settings.diffusion_model)
+    if prior.decoder and name != "mpgd":
+        raise InputError(f"{name} needs a diffusion model of pixels, and this one is latent; choose mpgd")
+    if name == "dps" or prior.decoder:
+        size = _KEPT_BYTES * prior.width * space.size / min(space.channels, prior.colours)
+        require_memory(
+            size, "{} on {}x{} pixels".format(name, *space.sides), "crop the picture, or choose diffpir"
+        )
+    sampler, steps, guidance, last = _SAMPLERS[name]
+    return sampler(prior, settings.steps or steps, settings.seed, guidance, last)
+
+
+def plug_and_play(
+    name: str,
+    settings: Settings,
+    recipe: Recipe,
+    schedule: Schedule,
+    model: Model | None,
+    prediction: Prediction,
+) -> tuple[Solver, str]:
+    """The solver, and its denoiser's name. `model` is the trained denoiser, if one is used."""
+    space, flips = prediction.scene.operator.space, range(len(SYMMETRIES) if settings.equivariant else 1)
+    denoiser: Any = settings.denoiser
+    executor = Executor(margin=None, symmetries=flips, apart=space.channels == 3 and not space.colour)
+    if model is not None and model.network is not None:
+        denoiser, label = model.network.to(prediction.start.device), model.name
+        twice = (
+            recipe.unrolled
+            and not denoiser.training
+            and space.channels == 1
+            and space.size <= _SECOND_PASS_UP_TO
+        )
+        executor = model.executor(space, (0, 3) if twice and not settings.equivariant else flips)
+    elif callable(denoiser):
+        label = getattr(denoiser, "__name__", type(denoiser).__name__)
+    elif (label := denoiser) in EXTERNAL:
+        denoiser, executor = external_denoiser(label), replace(executor, period=8, margin=Executor.margin)
+    else:
+        denoiser = TV() if label == "tv" else Wavelet()
+    if recipe.unrolled and getattr(denoiser, "remembers", False):
+        return Unrolled(denoiser, schedule.strengths, schedule.pull, executor), label
+    denoiser = executor(
+        denoiser if settings.denoiser_scale == 1 else Scaled(denoiser, settings.denoiser_scale)
+    )
+    if name in _SPLITTING:
+        return _SPLITTING[name](denoiser, schedule.strengths, schedule.pull), label
+    return _GRADIENT[name](denoiser, schedule.strengths, settings.step), label

@@ -1,0 +1,70 @@
+"""What the measurements say about the noise and the picture, so that nobody has to supply it."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gsnr.graphs.grid import Grid, Plate
+from gsnr.linalg.arrays import rms, single
+from gsnr.linalg.krylov import Effort
+from gsnr.objective.fidelity import Levels
+from gsnr.operators.base import Operator
+from gsnr.predictors.field import FieldMean
+from gsnr.restoration.noise import estimate_noise
+from gsnr.sensors.sensor import Sensor
+
+_GRAIN = 0.035  # of the contrast; fainter noise is the picture's grain, and is kept unless it is amplified
+_STRUCTURELESS = 0.8  # of the contrast; a louder "noise" is the picture itself
+_SAMPLE_PIXELS = 2**20
+
+
+def _rough_values(y: Tensor, operator: Operator) -> Tensor:
+    """Pixel values (C, N) that are distributed about as the picture's are."""
+    view = operator.as_picture(y)
+    if view is None:
+        field = FieldMean(
+            operator, Plate(operator.structure.border), 1e-3 * operator.norm**2, Effort(0.05, 15)
+        )
+        return field(y).reshape(operator.space.channels, -1)
+    picture, known = view[0].reshape(-1, *view[0].shape[-2:]), view[1]
+    if known is not None:
+        return picture[:, known] if known.ndim == 2 else picture[known][None]
+    stride = math.ceil(math.sqrt(picture[0].numel() / _SAMPLE_PIXELS))
+    return picture[:, ::stride, ::stride].flatten(1)
+
+
+def _colour_weight(y: Tensor, operator: Operator) -> float:
+    """How much of the fine detail is colour, not brightness, read from a picture or a mosaic."""
+    view = operator.as_picture(y)
+    if not operator.space.colour or view is None or view[1] is not None or min(view[0].shape[-2:]) < 16:
+        return 0.1
+    picture = functional.avg_pool2d(view[0], 4, 2)  # wide enough to hide a mosaic's offsets
+    if picture.shape[1] == 4:
+        picture = torch.stack([picture[:, 0], picture[:, 1:3].mean(1), picture[:, 3]], 1)
+    detail = Grid()(picture)
+    brightness = detail.mean(1, keepdim=True)
+    ratio = (detail - brightness).abs().mean() / brightness.abs().mean().clamp_min(1e-12)
+    return min(max(0.8 * ratio.item() ** 1.5, 0.01), 0.5)
+
+
+def estimate_levels(y: Tensor, operator: Operator, sensor: Sensor, peak: float | None = None) -> Levels:
+    """For one picture's measurements, not all zero. `sensor` and `peak` are in their units."""
+    y = y.detach()
+    largest = torch.linalg.vector_norm(y, math.inf).item()
+    y = single(y / largest)
+    values = _rough_values(y, operator)
+    top = values.abs().max().item() or 1 / operator.norm
+    spread = (values - values.mean(1, keepdim=True)) / top
+    contrast = top * max(rms(spread), 1e-4)
+    if sensor.noise is None:
+        level, texture = estimate_noise(y, operator)
+        # Texture with no flat place in it can pass for noise.
+        grain = _GRAIN * (min(max(texture, 1), 2.5) if texture < 3.5 else math.inf)
+        relative = Levels(1, level, contrast).relative_noise(operator)
+        if not operator.ill_conditioned and not grain < relative < _STRUCTURELESS:
+            level = 0.0
+    else:
+        level = sensor.noise / largest
+    return Levels(largest, level, contrast, _colour_weight(y, operator)).in_unit(peak or largest * top)

@@ -1,0 +1,68 @@
+"""The noise level, estimated where the signal is weakest."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gsnr.graphs.grid import Grid
+from gsnr.linalg.arrays import inner
+from gsnr.linalg.krylov import Effort, spectral_measure
+from gsnr.linalg.transforms import COSINE
+from gsnr.operators.base import Operator
+from gsnr.restoration.simulation import add_noise
+from gsnr.sensors.noise import Noise, beyond_the_blur, from_patches, from_rounding
+
+_LEAST_PATCHES = 600  # in fewer, texture passes for noise
+
+
+def estimate_noise(y: Tensor, operator: Operator) -> Noise:
+    """The white noise on one picture's measurements (1, *measured_shape)."""
+    if (view := operator.as_picture(y)) is None:
+        return Noise(from_weak_directions(y, operator))
+    picture = view[0].reshape(-1, *view[0].shape[-2:])
+    known = None if view[1] is None else view[1].expand_as(picture)
+    if not operator.ill_conditioned:
+        # Colours share their detail but not their noise, so together they tell the two apart best.
+        together = 1 < len(picture) <= 4 and not torch.equal(picture[0], picture[-1])
+        return from_patches(picture, known, together, _LEAST_PATCHES)
+    # Here too low an estimate does the harm, and rounding, compression or a wrong PSF is not white noise.
+    levels = [from_patches(picture, known, False, _LEAST_PATCHES // 6).level, from_rounding(picture)]
+    psf = operator.structure.kernel if operator.structure.period == 1 else None
+    return Noise(max(*levels, 0 if psf is None else beyond_the_blur(picture, psf)))
+
+
+def from_weak_directions(y: Tensor, operator: Operator) -> float:
+    """Compare y with unit noise in the directions where H passes least of a picture."""
+    both = torch.cat([y, add_noise(torch.zeros_like(y), operator, 1.0, torch.Generator().manual_seed(0))])
+    for damping in (1e-6, 1e-4, 2e-3):
+        left = both - operator.forward(operator.inverse(both, damping * operator.norm**2, Effort(1e-4, 50)))
+        data, probe = inner(left, left).flatten().tolist()
+        if probe > max(0.02 * inner(both, both)[1].item(), 10):
+            return math.sqrt(data / probe)
+    # H passes all directions about equally, so only the picture's own spectrum can tell them apart.
+    return 0.0 if operator.nullity == 0 else _under_the_spectrum(both, operator)
+
+
+def _under_the_spectrum(both: Tensor, operator: Operator) -> float:
+    """Energy along an eigenvector of H C Hᵀ is s² θ + σ², so a line through two bands meets θ = 0 at σ²."""
+    symbol = Grid().eigenvalues(operator.space.sides)
+    # Where measurements mix all frequencies, texture can only be told from noise by assuming the worst of it.
+    falls = 1 if operator.blocks is None else 2
+    covariance = (1 / (symbol + 0.1) ** falls / operator.norm**2).to(both.device, both.real.dtype)
+
+    def seen_covariance(y: Tensor) -> Tensor:
+        return operator.forward(COSINE.inverse(COSINE.forward(operator.backward(y)) * covariance))
+
+    nodes, weights = spectral_measure(seen_covariance, both, 20 * falls)
+    nodes, share = nodes.clamp_min(0), weights[1].cumsum(0) / weights[1].sum()
+    bands = []
+    for quantile in (0.1, 0.8):
+        passed = weights / (1 + nodes / nodes[1][share >= quantile][0].clamp_min(1e-9)) ** 4
+        bands.append((passed[0].sum().item(), (passed[1] * nodes[1]).sum().item()) / passed[1].sum().numpy())
+    (weak, weak_theta), (strong, strong_theta) = bands
+    if strong_theta < 1.3 * weak_theta:
+        return 0.0
+    floor = weak - max(strong - weak, 0) * weak_theta / (strong_theta - weak_theta)
+    # A low floor may be the picture's texture. A high one leaves little but noise in the weak band.
+    return math.sqrt(0.25 * floor + 0.75 * weak) if floor > 0.55 * weak else 0.0
