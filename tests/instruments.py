@@ -181,6 +181,7 @@ INSTRUMENTS = {
     "weighted rows": Instrument(
         lambda: gsnr.Diagonal(gsnr.Space((20,), dimensions=1), np.arange(20, 40)) @ gsnr.Matrix(WIDE, GREY),
         lambda: np.arange(20, 40)[:, None] * WIDE,
+        accuracy=1e-8,
     ),
     "stack": Instrument(
         lambda: gsnr.Stack([gsnr.Matrix(COMPLEX, GREY), gsnr.Mask(GREY, SAMPLED)]),

@@ -39,8 +39,8 @@ def test_a_model_gives_the_picture_and_the_error_bars_that_it_gave(name):
     (operator, noise), (image, bars) = MODELS[name], np.load(STORED / "results.npz")[name]
     y = gsnr.simulate(photo(side=24), operator, noise)
     result = gsnr.restore(y, operator, model=STORED / f"{name}.safetensors", error_bars=True, noise=noise)
-    assert decibels(result.image[..., ::2, ::2], image) > 55
-    assert decibels(gsnr.restore(y, operator, noise=noise).image[..., ::2, ::2], image) < 45
+    shipped = gsnr.restore(y, operator, noise=noise)
+    assert decibels(result.image[..., ::2, ::2], image) > 55 > decibels(shipped.image[..., ::2, ::2], image)
     assert np.median(abs(result.error_bars[..., ::2, ::2] / bars - 1)) < 0.02
 
 

@@ -31,8 +31,8 @@ def inputs(command):
         ("--scale 1", "at least 2"),
         ("--scale two", "--scale"),
         ("--scale 2 --steps 2.5", "whole number"),
-        ("--scale 2 --noise -1", "zero or more"),
-        ("--scale 2 --noise nan", "zero or more"),
+        ("--scale 2 --noise -1", "at least 0"),
+        ("--scale 2 --noise nan", "at least 0"),
         ("--scale 2 --noise 5", "give 0.0196"),
         ("--scale 2 --peak 255", "give 1"),
         ("--scale 2 --kernel lanczos", "bicubic"),
@@ -54,7 +54,7 @@ def inputs(command):
         ("--scale 2 --denoiser magic", "wavelet"),
         ("--scale 2 --graph magic", "4nn"),
         ("--scale 2 --modes 1.5", "a count"),
-        ("--scale 2 --solver admm --step 1", "takes no step"),
+        ("--scale 2 --solver admm --step 1", "--step has no effect with --solver admm"),
         ("--scale 2 --device abacus", "cpu"),
         ("--scale 2 --model a.png", "not a gsnr model"),
         ("--scale 2 --format npy", "contradicts"),
@@ -204,12 +204,12 @@ def test_torch_running_out_of_memory_is_one_line(command, monkeypatch):
     command.refuses("restore a.png -o x.png --scale 2", "out of memory")
 
 
-def test_help_imports_neither_torch_nor_numpy():
+def test_help_imports_neither_torch_nor_scipy():
     script = (
         "import sys; from gsnr.cli import app, main\n"
         "assert main(['--help']) == 0\n"
         "assert all(main([name, '--help']) == 0 for name in app if name[0] != '-')\n"
-        "assert not {'torch', 'numpy'} & sys.modules.keys()"
+        "assert not {'torch', 'scipy'} & sys.modules.keys()"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr

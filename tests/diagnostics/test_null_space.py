@@ -10,7 +10,7 @@ import gsnr
 from gsnr.diagnostics import coverage as cover
 from gsnr.diagnostics.predictability import draw_fields, field_predictability, r_squared
 from gsnr.graphs.named import as_graph
-from gsnr.modes.spectrum import Spectrum
+from gsnr.modes.spectrum import Spectrum, choose_count
 
 RNG = np.random.default_rng(0)
 KNOWN, GAUSSIAN = RNG.random((7, 9)) < 0.4, RNG.standard_normal((12, 48))
@@ -148,19 +148,19 @@ def test_empirical_coverage_is_a_ratio_of_traces():
 
 def test_algorithm_1_says_which_rule_decided():
     small, medium, large = (cover.conditional_variances(box(side)) for side in (8, 16, 32))
-    assert cover.choose_count(small) == (60, "all")
-    assert cover.choose_count(medium) == (240, "all")
-    assert cover.choose_count(large) == (842, "coverage")
+    assert choose_count(small) == (60, "all")
+    assert choose_count(medium) == (240, "all")
+    assert choose_count(large) == (842, "coverage")
     tiled = np.repeat(large, 16)
-    assert cover.choose_count(tiled) == (13470, "coverage")
-    relative = cover.choose_count(tiled, slope=0.41, relative=True)
+    assert choose_count(tiled) == (13470, "coverage")
+    relative = choose_count(tiled, slope=0.41, relative=True)
     assert relative.rule == "plateau"
     assert 13470 < relative.count < len(tiled)
 
 
 def test_algorithm_1_keeps_the_order_of_the_modes():
     variances = np.array([50, 46, *[0.01] * 3, 3, *[0.01] * 30])
-    assert cover.choose_count(variances) == (7, "plateau")
+    assert choose_count(variances) == (7, "plateau")
 
 
 def test_modes_auto_restores_with_algorithm_1s_count():

@@ -69,7 +69,7 @@ def test_theorem_1(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_theorem_2(seed):
     truth, noise = 1.4 * uniform(seed) - 0.2, 0.1 * uniform(seed + 50, (32,))
-    problem, distance = gsnr.Problem(INJECTIVE, INJECTIVE(truth) + noise), length(truth - truth.clamp(0, 1))
+    problem, distance = gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth) + noise)), length(truth - truth.clamp(0, 1))
     bound = recovery.theorem_2(problem, HESSIAN, CONSTANTS, 4 / 3, truth, Figure(distance, True))
     assert bound.offset.value == pytest.approx(1.4 * ((1 + 8**0.5) * distance + 8**0.5 * length(noise) + 0.6))
     errors = distances(iterates(problem, towards_the_cube, 9 * uniform(99), 4 / 3, 30), truth)
@@ -81,7 +81,7 @@ def test_theorem_2(seed):
 def test_theorem_3_needs_a_common_zero():
     truth = uniform(0).round()
     for noise, agree in ((0.0, True), (0.1, False)):
-        problem = gsnr.Problem(INJECTIVE, INJECTIVE(truth) + noise * (uniform(1, (32,)) - 0.5))
+        problem = gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth) + noise * (uniform(1, (32,)) - 0.5)))
         pnp = iterates(problem, towards_the_cube, 3 * uniform(2), 4 / 3, 60)[-1]
         red = iterates(problem, towards_the_cube, 3 * uniform(2), 0.9, 120, RED)[-1]
         for gap in (length(pnp - red), recovery.red_drift(problem, towards_the_cube, pnp).value):
@@ -92,7 +92,7 @@ def test_theorem_3_fails_at_the_step_two_over_lambda():
     def denoise(x):
         return x - (2 * x).clamp(-1, 1)
 
-    problem = gsnr.Problem(gsnr.Matrix(np.ones((1, 1)), (1, 1)), torch.zeros(1, 1))
+    problem = gsnr.Problem(gsnr.Fidelity(gsnr.Matrix(np.ones((1, 1)), (1, 1)), torch.zeros(1, 1)))
     x = torch.full((1, 1, 1), 0.3)
     torch.testing.assert_close(denoise(x - 2 * problem.grad(x)), x)
     assert recovery.red_drift(problem, denoise, x).value > 0.5
@@ -111,7 +111,7 @@ def test_the_printed_factor_is_wrong_when_mu_holds_only_on_the_range():
     u = torch.tensor([0.99**0.5, 0.1], dtype=torch.float64)
     w = torch.tensor([-1 / 0.99**0.5, 20], dtype=torch.float64)
     alpha = Figure(torch.linalg.matrix_norm(torch.eye(2) - torch.outer(u, w), 2).item(), True)
-    problem = gsnr.Problem(gsnr.Matrix(np.array([[1.0, 0]]), (1, 2)), torch.zeros(1, 1))
+    problem = gsnr.Problem(gsnr.Fidelity(gsnr.Matrix(np.array([[1.0, 0]]), (1, 2)), torch.zeros(1, 1)))
     errors = distances(iterates(problem, lambda x: (x @ w)[..., None] * u, u.view(1, 1, 2), 1, 5), 0)
     np.testing.assert_allclose(errors[1:] / errors[:-1], 2)
     on_range = Conditioning(*proven(0.99, 1))
@@ -121,7 +121,7 @@ def test_the_printed_factor_is_wrong_when_mu_holds_only_on_the_range():
 
 def test_the_factor_is_safe_for_a_projector_once_the_iterate_is_in_its_range():
     basis = torch.tensor([0.8**0.5, 0.2**0.5], dtype=torch.float64)
-    problem = gsnr.Problem(gsnr.Matrix(np.array([[1.0, 0]]), (1, 2)), torch.zeros(1, 1))
+    problem = gsnr.Problem(gsnr.Fidelity(gsnr.Matrix(np.array([[1.0, 0]]), (1, 2)), torch.zeros(1, 1)))
     start = torch.tensor([[[0.0, 1.0]]], dtype=torch.float64)
     errors = distances(iterates(problem, lambda x: (x @ basis)[..., None] * basis, start, 1, 5), 0)
     factor = recovery.printed_factor(Conditioning(*proven(0.8, 1)), Figure(1, True), 1).value
@@ -154,7 +154,7 @@ def test_the_term_gives_a_recovery_bound_despite_a_null_space(noise, guess):
     y, target = operator(truth) + noise * uniform(1, (16,)), truth + guess * uniform(2, (16, 16))
     modes = gsnr.null_modes(operator, "4nn", 25)
     problem = gsnr.Problem(
-        operator, y, gsnr.Penalty(operator, modes.graph, modes, target, 1.0, 0.1, form="null")
+        gsnr.Fidelity(operator, y), gsnr.Penalty(operator, modes.graph, modes, target, 1.0, 0.1, form="null")
     )
     spectrum, constants = Spectrum(operator), DenoiserConstants(*proven(0.025, 0.05, 1, 0))
     hessian = conditioning(spectrum, 25, 1.0, 0.1)

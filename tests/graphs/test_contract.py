@@ -19,10 +19,10 @@ every_graph = pytest.mark.parametrize(
 
 def graph_and_matrix(name, shape, border):
     if name != "given":
-        return as_graph(name, shape, border), oracle.laplacian(name, shape, border)
+        return as_graph(name, gsnr.Space(shape), border), oracle.laplacian(name, shape, border)
     given = oracle.laplacian("colour", shape) if border == "mirror" else oracle.grid(shape[1:], 8, border)
     matrix = given if border == "mirror" else oracle.on_channels(given, shape)
-    return as_graph(scipy.sparse.coo_array(given), shape, border), matrix
+    return as_graph(scipy.sparse.coo_array(given), gsnr.Space(shape), border), matrix
 
 
 @every_graph

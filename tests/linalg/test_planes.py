@@ -10,6 +10,7 @@ from instruments import assert_close
 from gsnr.linalg.borders import mirrored_index, smooth_fill
 from gsnr.linalg.executor import Executor, spans
 from gsnr.linalg.ties import scatter
+from gsnr.linalg.arrays import by_parts
 from gsnr.linalg.transforms import dct, dct_by_fft, hartley, idct, idct_by_fft
 
 
@@ -22,8 +23,8 @@ def test_both_forms_of_the_dct_are_scipys(shape, there, back):
     assert there(x.float()).dtype == torch.float32
     assert_close(torch.autograd.grad(there(x.requires_grad_()), x, x)[0], back(x).detach(), 1e-13)
     z = torch.complex(x, x.flip(-1).square()).detach()
-    assert_close(there(z), scipy.fft.dctn(z.numpy(), axes=(-2, -1), norm="ortho"), 1e-13)
-    assert_close(back(there(z)), z, 1e-13)
+    assert_close(by_parts(there, z), scipy.fft.dctn(z.numpy(), axes=(-2, -1), norm="ortho"), 1e-13)
+    assert_close(by_parts(back, by_parts(there, z)), z, 1e-13)
 
 
 @pytest.mark.parametrize("sides", [(1, 1), (2, 2), (5, 8), (6, 7)])

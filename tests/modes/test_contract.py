@@ -67,7 +67,7 @@ def check_explicit(name, graph, backend, count, accuracy):
         rows @ laplacian @ case.null_projector, values[:count, None] * rows, 0, 10 * accuracy
     )
     leak = np.linalg.norm(case.seen @ rows.conj().T, 2) / np.linalg.norm(case.seen, 2)
-    assert leak < max(accuracy / 100, case.threshold * (not case.operator.exact_null))
+    assert leak < max(accuracy / 100, case.threshold * (case.operator.threshold > 0))
     assert_close(modes.analyze(x), x.reshape(2, -1) @ rows.T, accuracy)
     weighted = modes.weighted(lambda mu: 1 / (1 + mu))(torch.from_numpy(x)).numpy()
     assert_close(weighted, x.reshape(2, -1) @ rows.T / (1 + values[:count]) @ rows.conj(), accuracy)
@@ -134,6 +134,6 @@ def test_array_conventions(name, p, backend, device):
 @pytest.mark.parametrize("name", INSTRUMENTS)
 def test_blocks_are_chosen_wherever_they_exist(name):
     operator = INSTRUMENTS[name].operator
-    found = shared_blocks(operator, as_graph("4nn", operator.shape, operator.surrogate.structure.border))
+    found = shared_blocks(operator, as_graph("4nn", operator.space, operator.surrogate.structure.border))
     assert (found is not None) == (name in WITH_BLOCKS)
     assert gsnr.null_modes(operator, "4nn", 2).backend == ("blocks" if found else "dense")

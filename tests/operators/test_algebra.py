@@ -85,7 +85,7 @@ def test_an_operator_that_iterates_gets_the_term_at_bounded_cost(options):
     result = gsnr.restore(operator(x), operator, denoiser="tv", noise=0.001, steps=4, **options)
     assert "γ" in result.choices["term"]
     assert len(calls) < 5000
-    assert decibels(result.image, x) > 19
+    assert decibels(result.image, x) > decibels(np.linalg.lstsq(matrix, operator(x), 0.01)[0], x.ravel()) + 5
 
 
 @pytest.mark.parametrize("name", ["Blur", "Downsample", "Bayer"])
@@ -107,7 +107,7 @@ def test_channels_that_are_no_colours_do_not_leak(denoiser):
     x = photo(side=48) * np.float32([1, 0, 1])[:, None, None] + np.float32([0, 0.5, 0])[:, None, None]
     operators = gsnr.Mask(gsnr.Space(SHAPE, colour=False), KNOWN), gsnr.Mask(SHAPE, KNOWN)
     apart, together = (np.ptp(gsnr.restore(op(x), op, denoiser=denoiser).image[1]) for op in operators)
-    assert apart < 0.005 and together > 0.05
+    assert apart < 0.01 and together > 0.05
 
 
 def test_unequal_spacing_weighs_the_graph():

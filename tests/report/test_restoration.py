@@ -40,7 +40,7 @@ def test_the_inferred_part_is_what_the_instrument_hardly_sees(name):
     torch.testing.assert_close(parts.measured + parts.inferred, x)
     assert parts.inferred.norm() > 0
     assert operator(parts.inferred).norm() < (1e-9 if operator.direct else 0.3) * parts.inferred.norm()
-    result = gsnr.Result(x[0].numpy(), "completed", noise=0.01)
+    result = gsnr.Result(x[0].numpy(), "completed", sensor=gsnr.Sensor(noise=0.01))
     page = restoration_page("a.png", operator(x)[0], operator, result)
     assert len(pictures_in(page)) == 3 + (name != "matrix")
     assert "Error bars" not in page

@@ -74,7 +74,8 @@ def test_levels_fall_strictly_from_the_noisiest(steps, last):
 @pytest.mark.parametrize("solver", ["dip", "dps", "diffpir", "mpgd"])
 def test_zero_weights_give_the_plain_solver(solver):
     truth, operator = photo(side=16), gsnr.Downsample((3, 16, 16), 2, "box")
-    options = {"solver": solver, "steps": 8, "diffusion_model": gaussian_prior(), "model": "none"}
+    options = {"solver": solver, "steps": 8, "model": "none"}
+    options |= {"diffusion_model": gaussian_prior()} if solver != "dip" else {}
 
     def restored(**term):
         return gsnr.restore(operator(truth), operator, **options, **term).image

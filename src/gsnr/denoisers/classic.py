@@ -31,10 +31,18 @@ def _divergence(down: Tensor, across: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class TV:
-    """The prox of λ Σ ‖∇x‖ with λ = `weight` σ, by Beck and Teboulle's fast dual projection.
+    """The prox of λ Σ ‖∇x‖, by Beck and Teboulle's fast dual projection.
 
     The norm at a pixel spans both directions and all channels, so edges line up across colours.
-    A change of colour costs `colour` times as much as one of brightness.
+
+    Parameters
+    ----------
+    weight
+        λ over σ.
+    colour
+        What a change of colour costs, where one of brightness costs 1.
+    steps
+        How many projections it takes.
     """
 
     weight: float = 0.7
@@ -90,9 +98,18 @@ def _merge(bands: Tensor, filters: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Wavelet:
-    """Soft thresholding of an orthogonal wavelet at `weight` σ, and at `colour` times that for colour.
+    """Soft thresholding of an orthogonal wavelet.
 
-    Each coarser level, which holds more of a picture and no more noise, gets `decay` times the threshold.
+    Parameters
+    ----------
+    weight
+        The threshold over σ.
+    colour
+        How many times higher it is for colour than for brightness.
+    wavelet, levels
+        A name that PyWavelets knows, and the depth of the transform.
+    decay
+        The threshold's factor at each coarser level, which holds more of a picture and no more noise.
     """
 
     weight: float = 1.3

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gsnr.errors import InputError
-from gsnr.files.text_labels import Row, without_labels
+from gsnr.files.text_labels import TextRow, without_labels
 from gsnr.files.text_numbers import parse_numbers
 
 # A spreadsheet's "#N/A" or "#DIV/0!" is a bad value, not a comment.
@@ -31,7 +31,7 @@ def read_table(path: Path) -> np.ndarray:
         if not _BLANK.fullmatch(line) and not _COMMENT.match(line)
     }
     delimiter = _delimiter([line for line in lines.values() if re.match(r'[\s,;|"(]*[-+.]?\d', line)])
-    rows = without_labels(path, [Row(number, _cells(line, delimiter)) for number, line in lines.items()])
+    rows = without_labels(path, [TextRow(number, _cells(line, delimiter)) for number, line in lines.items()])
     if delimiter == ",":
         _check_commas_separate(path, rows, lines)
     return parse_numbers(path, rows, european=delimiter == ";")
@@ -62,7 +62,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def _check_commas_separate(path: Path, rows: list[Row], lines: dict[int, str]) -> None:
+def _check_commas_separate(path: Path, rows: list[TextRow], lines: dict[int, str]) -> None:
     with_comma = [row.line for row in rows if "," in lines[row.line]]
     if with_comma and all(_DECIMAL_OR_PAIR.fullmatch(lines[line].strip()) for line in with_comma):
         suspects = with_comma

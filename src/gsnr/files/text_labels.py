@@ -12,25 +12,25 @@ _DECIMAL = re.compile(r"\d[.,]\d")
 _WHOLE = re.compile(r"[-+]?\d+")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
 
-def without_labels(path: Path, rows: list[Row]) -> list[Row]:
+def without_labels(path: Path, rows: list[TextRow]) -> list[TextRow]:
     start = next((at for at, row in enumerate(rows) if not _is_title(row, len(rows[-1].cells))), None)
     if start is None:
         raise InputError(f"{path} holds no numbers; give a table with one row of numbers on each line")
     # Spreadsheets keep the empty columns to the left of a table.
     margin = min(next(at for at, cell in enumerate([*row.cells, "end"]) if cell) for row in rows[start:])
-    rows = [Row(row.line, row.cells[margin:]) for row in rows]
+    rows = [TextRow(row.line, row.cells[margin:]) for row in rows]
     header, body = rows[start - 1].cells if start else [], rows[start:]
     has_header = len(header) == len(body[0].cells)
     if len(body) > 1 and body[0].cells[:1] == [""] and _counts(body[0].cells[1:]):
         header, body, has_header = body[0].cells, body[1:], True
     # pandas and R leave the corner above their row labels empty.
     if has_header and header[:1] == [""] and len(header) > 1:
-        return [Row(row.line, row.cells[1:]) for row in body]
+        return [TextRow(row.line, row.cells[1:]) for row in body]
     if not has_header and _may_be_labels(body[0].cells, [row.cells for row in body[1:]]):
         raise InputError(
             f"{path}, line {body[0].line} could be column numbers or data; "
@@ -45,7 +45,7 @@ def without_labels(path: Path, rows: list[Row]) -> list[Row]:
     return body
 
 
-def _is_title(row: Row, width: int) -> bool:
+def _is_title(row: TextRow, width: int) -> bool:
     """A row of data with a typing error in it is not a title: it has to be reported."""
     filled = [cell for cell in row.cells if cell]
     if not any(_VALUE.match(cell) or _DECIMAL.search(cell) for cell in filled):

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from gsnr.errors import InputError
-from gsnr.files.text_labels import Row
+from gsnr.files.text_labels import TextRow
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
-def parse_numbers(path: Path, rows: list[Row], *, european: bool) -> np.ndarray:
+def parse_numbers(path: Path, rows: list[TextRow], *, european: bool) -> np.ndarray:
     """`european` says that the file comes from where 1.234 may mean 1234."""
     commas, points = (
         [(row.line, cell) for row in rows for cell in row.cells if mark in cell] for mark in (",", ".")
