@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/.installed
 	$(BIN)/gsnr demo --overwrite
@@ -14,6 +14,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+gpu: .venv/.installed-dev
+	$(BIN)/python benchmarks/gpu.py
 
 .venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv

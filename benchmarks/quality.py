@@ -23,7 +23,10 @@ TRAINING_FREE = {"model": "none", "denoiser": "tv"}
 
 def timed(function: Callable[[], object]) -> tuple[object, float]:
     start = time.perf_counter()
-    return function(), time.perf_counter() - start
+    result = function()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return result, time.perf_counter() - start
 
 
 class FastPhysics(deepinv.physics.LinearPhysics):
@@ -37,11 +40,13 @@ class FastPhysics(deepinv.physics.LinearPhysics):
         return self.operator.data_prox(z, y, 1 / float(gamma), QUICK)
 
 
-def ffdnet_seconds(name: str, case: Case) -> float:
+def ffdnet_seconds(name: str, case: Case, device: str = "cpu") -> float:
     """For one picture of deepinv's HQS around FFDNet, whose time does not depend on the weights."""
     steps, colour = {"block-cs": 150, "mri": 50}.get(name, 24), case.operator.space.channels == 3
     size = {"n_conv_layers": 12, "nf": 96, "img_channels": 3} if colour else {}
-    network = deepinv.models.FFDNet(**size, pretrained=None).eval().to(memory_format=torch.channels_last)
+    network = (
+        deepinv.models.FFDNet(**size, pretrained=None).eval().to(device, memory_format=torch.channels_last)
+    )
     sigmas = np.geomspace(0.2, 0.01, steps)
     scene = case.operator.scene() if name == "blur" else None
 
@@ -58,7 +63,7 @@ def ffdnet_seconds(name: str, case: Case) -> float:
         sigma_denoiser=sigmas.tolist(),
         max_iter=steps,
     )
-    y = torch.from_numpy(case.measurements[0])[None]
+    y = torch.from_numpy(case.measurements[0])[None].to(device)
     physics, y = FastPhysics(scene.operator if scene else case.operator), scene.extend(y) if scene else y
     with torch.no_grad():
         denoise(physics.A_adjoint(y), 0.1)

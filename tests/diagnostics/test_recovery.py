@@ -69,7 +69,10 @@ def test_theorem_1(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_theorem_2(seed):
     truth, noise = 1.4 * uniform(seed) - 0.2, 0.1 * uniform(seed + 50, (32,))
-    problem, distance = gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth) + noise)), length(truth - truth.clamp(0, 1))
+    problem, distance = (
+        gsnr.Problem(gsnr.Fidelity(INJECTIVE, INJECTIVE(truth) + noise)),
+        length(truth - truth.clamp(0, 1)),
+    )
     bound = recovery.theorem_2(problem, HESSIAN, CONSTANTS, 4 / 3, truth, Figure(distance, True))
     assert bound.offset.value == pytest.approx(1.4 * ((1 + 8**0.5) * distance + 8**0.5 * length(noise) + 0.6))
     errors = distances(iterates(problem, towards_the_cube, 9 * uniform(99), 4 / 3, 30), truth)

@@ -7,10 +7,10 @@ import torch
 from hypothesis import given, settings, strategies as st
 from instruments import assert_close
 
+from gsnr.linalg.arrays import by_parts
 from gsnr.linalg.borders import mirrored_index, smooth_fill
 from gsnr.linalg.executor import Executor, spans
 from gsnr.linalg.ties import scatter
-from gsnr.linalg.arrays import by_parts
 from gsnr.linalg.transforms import dct, dct_by_fft, hartley, idct, idct_by_fft
 
 

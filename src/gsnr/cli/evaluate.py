@@ -99,8 +99,8 @@ def evaluate(
     """
     from gsnr.evaluation.compare import DEFAULT_METHODS
     from gsnr.evaluation.methods import Method
-    from gsnr.evaluation.sheet import check_sheet_path
-    from gsnr.evaluation.table import check_table_path
+    from gsnr.evaluation.sheet import SHEET_SUFFIXES
+    from gsnr.evaluation.table import TABLE_FORMATS
 
     instrument = instrument_of(measuring)
     if solving.no_term:
@@ -111,9 +111,9 @@ def evaluate(
     if train is not None and train.resolve() in (scored, scored.parent if pictures.is_file() else None):
         raise InputError("--train holds the pictures that are scored, which would flatter it; give others")
     if output is not None:
-        check_table_path(output, overwrite)
+        check_destination(output, overwrite=overwrite, suffixes=TABLE_FORMATS)
     if sheet is not None:
-        check_sheet_path(sheet, overwrite)
+        check_destination(sheet, overwrite=overwrite, suffixes=SHEET_SUFFIXES)
         if sheet.resolve() == scored or (sheet.exists() and sheet.resolve().parent == scored):
             raise InputError(f"{sheet} is one of the pictures; write the sheet somewhere else")
     options = keywords(solving, check=False)  # the methods choose their own solvers

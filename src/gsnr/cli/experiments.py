@@ -8,7 +8,7 @@ from gsnr.cli.evaluate import Names, listed
 from gsnr.cli.options import Count, Output
 from gsnr.cli.pictures import picture_files, read_pictures
 from gsnr.errors import GsnrError, check_choice
-from gsnr.files import atomic_output, check_destination
+from gsnr.files import check_destination, write_bytes
 
 
 def _read_small(source: Path) -> list[Any]:
@@ -25,8 +25,7 @@ def _write(outcome: Any, stem: Path) -> None:
     if outcome.example is not None:
         outcome.example.save_sheet(stem.with_suffix(".png"), overwrite=True)
     page = "\n".join([f"# {outcome.title}\n", *(table.as_markdown() for table in outcome.tables.values())])
-    with atomic_output(stem.with_suffix(".md"), overwrite=True) as scratch:
-        scratch.write_bytes(page.encode())
+    write_bytes(stem.with_suffix(".md"), page.encode(), overwrite=True)
 
 
 def experiments(

@@ -11,12 +11,7 @@ from gsnr.cli.instruments.base import Instrument, flag
 from gsnr.cli.instruments.imaging import Mosaic, is_grey
 from gsnr.cli.options import unsaid
 from gsnr.errors import InputError
-from gsnr.files import (
-    Picture,
-    check_size,
-    is_raw,
-    read_raw,
-)
+from gsnr.files import Picture, check_size, is_raw, read_raw
 from gsnr.files.samples import has_range
 
 

@@ -65,27 +65,18 @@ def restore(
         Spread a folder over the Dask cluster at this address. Its workers must see the same files.
     """
 
-    instrument = instrument_of(
-        measuring, not any(map(is_raw, source.iterdir() if source.is_dir() else [source]))
-    )
+    sources = source.iterdir() if source.is_dir() else [source]
+    instrument = instrument_of(measuring, not any(map(is_raw, sources)))
     options = keywords(solving)
     if scheduler is not None:
         options |= _absolute_paths(options)
     outputs = {"result": output, "error_bars": error_bars, "report": report}
     given = {role: path for role, path in outputs.items() if path is not None}
-    request = Request(
-        source,
-        given,
-        format,
-        overwrite,
-        instrument,
-        typed(measuring) | typed(solving) | {"device": None},
-        True,
-    )
+    stated = typed(measuring) | typed(solving) | {"device": None}
+    request = Request(source, given, format, overwrite, instrument, stated, True)
     suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set())
-    return request.run(
-        Restoring(instrument, options), RECORD_SUFFIXES if instrument.encodes else suffixes, scheduler
-    )
+    job = Restoring(instrument, options)
+    return request.run(job, RECORD_SUFFIXES if instrument.encodes else suffixes, scheduler)
 
 
 def _absolute_paths(options: dict[str, Any]) -> dict[str, str]:

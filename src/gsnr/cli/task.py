@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gsnr.errors import InputError
-from gsnr.files import atomic_output, check_destination
+from gsnr.files import atomic_output, check_destination, write_bytes
 from gsnr.restoration.settings import Progress
 
 
@@ -73,10 +73,8 @@ class Reservation:
             yield staged
             # The receipt goes first, so that a run killed at any moment leaves no result without one.
             if task.receipt:
-                with atomic_output(task.receipt, overwrite=True) as receipt:
-                    receipt.write_text(
-                        json.dumps({self.origin: {role: digest(staged[role]) for role in staged}})
-                    )
+                receipt = {self.origin: {role: digest(staged[role]) for role in staged}}
+                write_bytes(task.receipt, json.dumps(receipt).encode(), overwrite=True)
 
 
 Job = Callable[[Reservation, Progress], list[str]]

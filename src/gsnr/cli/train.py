@@ -73,11 +73,9 @@ def train(
     channels = max(len(truth) for truth in truths)
     truths = [truth.repeat(3, 0) if (len(truth), channels) == (1, 3) else truth for truth in truths]
     operator = instrument.operator(instrument.crop(max(truths, key=lambda truth: truth.size)).shape)
-    noise, checkpoint, leads = (
-        instrument.noise or 0.0,
-        output.with_suffix(".checkpoint"),
-        distributed.rank() == 0,
-    )
+    noise = instrument.noise or 0.0
+    checkpoint = output.with_suffix(".checkpoint")
+    leads = distributed.rank() == 0
     if leads and checkpoint.exists():
         say(f"resuming from {checkpoint}")
     with progress("training") as report:

@@ -62,9 +62,8 @@ class TV:
             clean = noisy.addcmul(costs, _divergence(ahead_down[..., :-1, :], ahead_across[..., :-1]))
             new_down = ahead_down.addcmul(rate, clean.diff(dim=-2, append=clean[..., -1:, :]))
             new_across = ahead_across.addcmul(rate, clean.diff(dim=-1, append=clean[..., -1:]))
-            shrink = (
-                new_down.square().addcmul_(new_across, new_across).sum(1, keepdim=True).clamp_min(1).rsqrt()
-            )
+            power = new_down.square().addcmul_(new_across, new_across)
+            shrink = power.sum(1, keepdim=True).clamp_min(1).rsqrt()
             new_down, new_across = new_down * shrink, new_across * shrink
             following = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
             reach = 1 + (momentum - 1) / following
@@ -90,9 +89,8 @@ def _merge(bands: Tensor, filters: Tensor) -> Tensor:
     stride = (2, 1) if filters.shape[3] == 1 else (1, 2)
     padding = [max(taps - 2, 0) for taps in filters.shape[2:]]
     weights = filters.repeat_interleave(bands.shape[1] // 2, 0)
-    low, high = functional.conv_transpose2d(bands, weights, None, stride, padding, groups=len(weights)).chunk(
-        2, 1
-    )
+    both = functional.conv_transpose2d(bands, weights, None, stride, padding, groups=len(weights))
+    low, high = both.chunk(2, 1)
     return low + high
 
 

@@ -64,9 +64,8 @@ class Recurrent:
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         def recall(part: Tensor, news: Tensor | None = None) -> Tensor:
-            clean, memory = self._network.recall(
-                part, sigma, news, None if news is None else self._memories.popleft()
-            )
+            memory = None if news is None else self._memories.popleft()
+            clean, memory = self._network.recall(part, sigma, news, memory)
             self._memories.append(memory)
             return clean
 

@@ -10,17 +10,12 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from gsnr.errors import check_choice
-from gsnr.files import atomic_output, check_destination
+from gsnr.files import check_destination, write_bytes
 from gsnr.linalg.executor import middle, region
 
+SHEET_SUFFIXES = (".png", ".pdf", ".svg")
 _SIDE = 192  # of the middle that is shown: a whole photograph would hide the differences
 _INCHES, _LETTERS = 2.0, 26
-
-
-def check_sheet_path(path: str | PathLike[str], overwrite: bool) -> None:
-    check_choice("sheet format", Path(path).suffix.lower(), (".png", ".pdf", ".svg"))
-    check_destination(Path(path), overwrite=overwrite)
 
 
 def _middle(picture: Tensor, peak: float) -> np.ndarray:
@@ -37,7 +32,7 @@ def save_sheet(
     """Each panel of the `rows` is a label, a score and a picture."""
     from matplotlib.figure import Figure
 
-    check_sheet_path(path, overwrite)
+    check_destination(path, overwrite=overwrite, suffixes=SHEET_SUFFIXES)
     figure = Figure((_INCHES * len(rows[0]), (_INCHES + 0.4) * len(rows)), dpi=110, layout="constrained")
     for row, panels in zip(figure.subplots(len(rows), len(rows[0]), squeeze=False), rows, strict=True):
         for axes, (label, score, picture) in zip(row, panels, strict=True):
@@ -49,5 +44,4 @@ def save_sheet(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
         figure.savefig(content, format=Path(path).suffix[1:].lower())
-    with atomic_output(Path(path), overwrite=overwrite) as scratch:
-        scratch.write_bytes(content.getvalue())
+    write_bytes(path, content.getvalue(), overwrite=overwrite)

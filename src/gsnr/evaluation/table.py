@@ -11,10 +11,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gsnr.errors import check_choice
-from gsnr.files import atomic_output, check_destination
+from gsnr.files import check_destination, write_bytes
 
-_FORMATS = {".csv": "as_csv", ".json": "as_json", ".md": "as_markdown"}
+TABLE_FORMATS = {".csv": "as_csv", ".json": "as_json", ".md": "as_markdown"}
 
 
 def _for_spreadsheet(text: str) -> str:
@@ -23,11 +22,6 @@ def _for_spreadsheet(text: str) -> str:
 
 def _for_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))
-
-
-def check_table_path(path: str | PathLike[str], overwrite: bool) -> None:
-    check_choice("table format", Path(path).suffix.lower(), _FORMATS)
-    check_destination(Path(path), overwrite=overwrite)
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,6 @@ class Table:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """As CSV, JSON or Markdown, by the suffix."""
-        check_table_path(path, overwrite)
-        text = getattr(self, _FORMATS[Path(path).suffix.lower()])()
-        with atomic_output(Path(path), overwrite=overwrite) as scratch:
-            scratch.write_bytes(text.encode(errors="backslashreplace"))
+        check_destination(path, overwrite=overwrite, suffixes=TABLE_FORMATS)
+        text = getattr(self, TABLE_FORMATS[Path(path).suffix.lower()])()
+        write_bytes(path, text.encode(errors="backslashreplace"), overwrite=overwrite)

@@ -1,7 +1,7 @@
 """Users' files in and out: pictures, camera RAW, kernels, masks and matrices. NumPy only."""
 
 from gsnr.files.arrays import file_of, read_array, read_matrix
-from gsnr.files.atomic import CheckedFile, atomic_output, check_destination
+from gsnr.files.atomic import CheckedFile, atomic_output, check_destination, write_bytes
 from gsnr.files.folders import list_inputs
 from gsnr.files.kernel import read_kernel
 from gsnr.files.limits import MAX_PIXELS, MAX_SAMPLES, check_size
@@ -10,29 +10,3 @@ from gsnr.files.picture import Picture
 from gsnr.files.raw import RAW_SUFFIXES, Raw, is_raw, read_raw
 from gsnr.files.reader import PICTURE_SUFFIXES, read_picture
 from gsnr.files.writer import WRITABLE_SUFFIXES, check_writable, encode_picture, write_picture
-
-__all__ = [
-    "MAX_PIXELS",
-    "MAX_SAMPLES",
-    "PICTURE_SUFFIXES",
-    "RAW_SUFFIXES",
-    "WRITABLE_SUFFIXES",
-    "CheckedFile",
-    "Picture",
-    "Raw",
-    "atomic_output",
-    "check_destination",
-    "check_size",
-    "check_writable",
-    "encode_picture",
-    "file_of",
-    "is_raw",
-    "list_inputs",
-    "read_array",
-    "read_kernel",
-    "read_mask",
-    "read_matrix",
-    "read_picture",
-    "read_raw",
-    "write_picture",
-]

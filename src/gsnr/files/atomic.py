@@ -4,11 +4,13 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_choice
+
+type Destination = str | os.PathLike[str]
 
 
 class CheckedFile(io.BufferedWriter):
@@ -24,8 +26,10 @@ class CheckedFile(io.BufferedWriter):
         raise io.UnsupportedOperation("fileno")
 
 
-def check_destination(path: str | Path, *, overwrite: bool) -> None:
-    """Refuse a path that `atomic_output` could not or may not write."""
+def check_destination(path: Destination, *, overwrite: bool, suffixes: Collection[str] = ()) -> None:
+    """Refuse a path that `atomic_output` could not or may not write, or that has none of these `suffixes`."""
+    if suffixes:
+        check_choice("format", Path(path).suffix.lower(), suffixes)
     folder = Path(path).parent
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder; give the name of a file")
@@ -40,7 +44,7 @@ def check_destination(path: str | Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def atomic_output(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
+def atomic_output(path: Destination, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield a hidden path with the same suffix, which becomes `path` if the block ends normally."""
     check_destination(path, overwrite=overwrite)
     target = Path(os.path.realpath(path))  # writes through a link instead of replacing it
@@ -62,3 +66,8 @@ def atomic_output(path: str | Path, *, overwrite: bool = False) -> Iterator[Path
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def write_bytes(path: Destination, content: bytes, *, overwrite: bool) -> None:
+    with atomic_output(path, overwrite=overwrite) as temporary:
+        temporary.write_bytes(content)

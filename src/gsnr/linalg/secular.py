@@ -28,9 +28,9 @@ def _offsets(poles: np.ndarray, weights: np.ndarray, own: np.ndarray, span: np.n
         distance = poles - offset
         terms = weights / distance
         rest = terms.sum(0)
-        offset, before = (
-            _next_offset(own, span, offset, rest, np.divide(terms, distance, terms).sum(0)),
+        before, offset = (
             offset,
+            _next_offset(own, span, offset, rest, np.divide(terms, distance, terms).sum(0)),
         )
         moving = np.abs(offset - before) > _SETTLED * np.abs(offset)
         found[columns] = np.where(moving, np.nan, offset)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from gsnr.errors import GsnrError, InputError
-from gsnr.files import atomic_output
+from gsnr.files import write_bytes
 from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.executor import Executor
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
@@ -93,8 +92,7 @@ class Model:
             name: (value.half() if half and value.is_floating_point() else value).cpu().contiguous().clone()
             for name, value in (self.network.state_dict() if self.network else {}).items()
         }
-        with atomic_output(Path(path), overwrite=overwrite) as scratch:
-            scratch.write_bytes(safetensors.torch.save(tensors, {"gsnr": json.dumps(header)}))
+        write_bytes(path, safetensors.torch.save(tensors, {"gsnr": json.dumps(header)}), overwrite=overwrite)
 
     @classmethod
     @plain_mode()

@@ -30,10 +30,8 @@ class FilterModes(NullModes):
         self._terms = round(_TERMS * math.sqrt(max(graph.bound / 8, 1)))
         copies = operator.space.size // probed.space.size
         probes = min(math.ceil(_COUNTED_MODES * copies / (count or operator.space.size)), 256)
-        generator, at_once = (
-            torch.Generator().manual_seed(graph.seed),
-            max(1, _VALUES_AT_ONCE // probed.space.size),
-        )
+        generator = torch.Generator().manual_seed(graph.seed)
+        at_once = max(1, _VALUES_AT_ONCE // probed.space.size)
         total = torch.zeros(self._terms, dtype=torch.float64)
         for first in range(0, probes, at_once):
             signs = probed.space.random(min(at_once, probes - first), generator, double=False).sgn()

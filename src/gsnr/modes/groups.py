@@ -22,10 +22,8 @@ _VALUES_AT_ONCE = 2**17  # entries of the vectors in one chunk, which then stays
 def _by_eigh(
     blocks: Blocks, symbol: Tensor, graph: Graph, groups: Tensor, depth: int
 ) -> tuple[Tensor, Tensor]:
-    laplacian, weights = (
-        blocks.matrices(symbol, graph.coupling, groups),
-        scatter(blocks.index[groups], graph.seed),
-    )
+    laplacian = blocks.matrices(symbol, graph.coupling, groups)
+    weights = scatter(blocks.index[groups], graph.seed)
     values, vectors = restricted_eigh(laplacian, blocks.seen(groups), graph.bound, weights)
     return values[:, :depth].T, vectors[..., :depth].permute(1, 2, 0)
 

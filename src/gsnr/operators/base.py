@@ -136,9 +136,8 @@ class Operator(ABC):
             precondition = self.preconditioner(damping) if damping else None
             return cg(lambda x: self.normal(x).add(x, alpha=damping), self.backward(y), effort, precondition)
         solve = partial(self._solve, 0, damping, effort)
-        return apply_linear(
-            partial(solve, self.forward, self.backward), partial(solve, self.backward, self.forward), y
-        )
+        pair = self.forward, self.backward
+        return apply_linear(partial(solve, *pair), partial(solve, *pair[::-1]), y)
 
     def preconditioner(self, damping: float) -> LinearMap | None:
         """A cheap map near a multiple of (HᵀH + `damping` I)⁻¹, if there is one."""
@@ -196,9 +195,8 @@ class Operator(ABC):
         if (observed := self.structure.observed) is None:
             return y, batch
         # Choosing is ten times slower than multiplying, which only NaN and infinity would survive.
-        return y * observed.like(y) if y.detach().sum().isfinite() else torch.where(
-            observed.like(y), y, 0
-        ), batch
+        known = observed.like(y)
+        return y * known if y.detach().sum().isfinite() else torch.where(known, y, 0), batch
 
     def __matmul__(self, inner: Operator) -> Operator:
         check_operator(inner)
@@ -289,11 +287,9 @@ class Product(Operator):
             )
         self.outer, self.inner, last, first = outer, inner, outer.structure, inner.structure
         self._scale = inner.space.sides[-1] // outer.space.sides[-1] if first.averages else 1
+        shared = ("channelwise", "averages", "repeats")
         structure = Structure(
-            **{
-                name: getattr(last, name) and getattr(first, name)
-                for name in ("channelwise", "averages", "repeats")
-            },
+            **{name: getattr(last, name) and getattr(first, name) for name in shared},
             period=math.lcm(self._scale * last.period, first.period),
             reach=self._scale * last.reach + first.reach,
             observed=last.observed,
@@ -303,29 +299,23 @@ class Product(Operator):
         if first.complex_measurements and last.complex_measurements and not outer.space.is_complex:
             raise InputError("the left operator takes real pictures, but the right one gives complex ones")
         super().__init__(inner.space, outer.measured_shape, structure)
-        self.family, self.tolerance = (
-            f"{outer.family} @ {inner.family}",
-            max(outer.tolerance, inner.tolerance),
-        )
+        self.family = f"{outer.family} @ {inner.family}"
+        self.tolerance = max(outer.tolerance, inner.tolerance)
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.inner.forward(x)
         return self.outer.forward(y + 0j) if self.outer.space.is_complex else by_parts(self.outer.forward, y)
 
     def backward(self, y: Tensor) -> Tensor:
-        x = (
-            self.outer.backward(y)
-            if self.outer.structure.complex_measurements
-            else by_parts(self.outer.backward, y)
-        )
+        back = self.outer.backward
+        x = back(y) if self.outer.structure.complex_measurements else by_parts(back, y)
         return self.inner.backward(x if self.inner.structure.complex_measurements else x.real)
 
     def with_channels(self, channels: int | None) -> Operator:
         if not self.structure.channelwise:
             return self
-        return (self.outer.with_channels(channels) @ self.inner.with_channels(channels))._with(
-            threshold=self.threshold
-        )
+        product = self.outer.with_channels(channels) @ self.inner.with_channels(channels)
+        return product._with(threshold=self.threshold)
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Operator | None:
         inner = self.inner.patch(sides, corner) if self.inner.structure.averages else None

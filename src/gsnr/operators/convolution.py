@@ -81,10 +81,8 @@ class Convolution(Operator):
 
     @property
     def ill_conditioned(self) -> bool:
-        return (
-            super().ill_conditioned
-            or self._row_power.value.min().sqrt().item() < WELL_CONDITIONED * self.norm
-        )
+        weakest = self._row_power.value.min().sqrt().item()
+        return super().ill_conditioned or weakest < WELL_CONDITIONED * self.norm
 
     @property
     def _floor(self) -> float:
@@ -129,11 +127,7 @@ class Convolution(Operator):
 
     @property
     def surrogate(self) -> Operator:
-        return (
-            self
-            if self._periodic is None
-            else self._periodic.with_channels(*self.space.channel_axis or [None])
-        )
+        return self._periodic.with_channels(*self.space.channel_axis or [None]) if self._periodic else self
 
     def on(self, shape: Shape, edge: str) -> Convolution:
         """The same kernel and scale on another picture."""
@@ -155,10 +149,8 @@ class Convolution(Operator):
         if then.structure.kernel is None or self.scale > 1:
             return super().scene(then)
         # A periodic blur ahead of a mirrored filter is neither, so nothing is assumed of that border.
-        kernel, edge = (
-            combined(self.kernel, then.structure.kernel),
-            "mirror" if self.edge == "mirror" else "unknown",
-        )
+        kernel = combined(self.kernel, then.structure.kernel)
+        edge = "mirror" if self.edge == "mirror" else "unknown"
         return Convolution(self.space, kernel, then.structure.period, edge).scene()
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, None]:

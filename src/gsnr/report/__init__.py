@@ -2,5 +2,3 @@
 
 from gsnr.report.analysis import analysis_page
 from gsnr.report.restoration import restoration_page
-
-__all__ = ["analysis_page", "restoration_page"]

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gsnr.errors import check_choice
-from gsnr.files import CheckedFile, atomic_output, check_destination
+from gsnr.files import CheckedFile, atomic_output
 
-_FIGURE_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
+FIGURE_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
 _CREDIT = "Photograph: NASA, public domain"
 _INK, _FAINT_INK = "#1c2128", "#6e7781"
 _PANEL, _GAP, _TITLE, _LABEL, _FOOT = 2.56, 0.08, 0.4, 0.36, 0.26  # inches, of 100 pixels of the photograph
@@ -22,11 +21,6 @@ class Panel:
     after: np.ndarray
     before_psnr: float
     after_psnr: float
-
-
-def check_figure(path: Path, overwrite: bool) -> None:
-    check_choice("kind of figure", path.suffix.lower(), _FIGURE_SUFFIXES)
-    check_destination(path, overwrite=overwrite)
 
 
 def save_figure(path: Path, panels: list[Panel], overwrite: bool) -> None:

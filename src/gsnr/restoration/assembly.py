@@ -54,9 +54,8 @@ def generative_solver(name: str, settings: Settings, space: Space) -> Solver:
         raise InputError(f"{name} needs a diffusion model of pixels, and this one is latent; choose mpgd")
     if name == "dps" or prior.decoder:
         size = _KEPT_BYTES * prior.width * space.size / min(space.channels, prior.colours)
-        require_memory(
-            size, "{} on {}x{} pixels".format(name, *space.sides), "crop the picture, or choose diffpir"
-        )
+        what = "{} on {}x{} pixels".format(name, *space.sides)
+        require_memory(size, what, "crop the picture, or choose diffpir")
     sampler, steps, guidance, last = _SAMPLERS[name]
     return sampler(prior, settings.steps or steps, settings.seed, guidance, last)
 
@@ -75,13 +74,9 @@ def plug_and_play(
     executor = Executor(margin=None, symmetries=flips, apart=space.channels == 3 and not space.colour)
     if model is not None and model.network is not None:
         denoiser, label = model.network.to(prediction.start.device), model.name
-        twice = (
-            recipe.unrolled
-            and not denoiser.training
-            and space.channels == 1
-            and space.size <= _SECOND_PASS_UP_TO
-        )
-        executor = model.executor(space, (0, 3) if twice and not settings.equivariant else flips)
+        small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
+        twice = small and recipe.unrolled and not denoiser.training and not settings.equivariant
+        executor = model.executor(space, (0, 3) if twice else flips)
     elif callable(denoiser):
         label = getattr(denoiser, "__name__", type(denoiser).__name__)
     elif (label := denoiser) in EXTERNAL:
@@ -90,9 +85,8 @@ def plug_and_play(
         denoiser = TV() if label == "tv" else Wavelet()
     if recipe.unrolled and getattr(denoiser, "remembers", False):
         return Unrolled(denoiser, schedule.strengths, schedule.pull, executor), label
-    denoiser = executor(
-        denoiser if settings.denoiser_scale == 1 else Scaled(denoiser, settings.denoiser_scale)
-    )
+    scale = settings.denoiser_scale
+    denoiser = executor(denoiser if scale == 1 else Scaled(denoiser, scale))
     if name in _SPLITTING:
         return _SPLITTING[name](denoiser, schedule.strengths, schedule.pull), label
     return _GRADIENT[name](denoiser, schedule.strengths, settings.step), label

@@ -76,27 +76,18 @@ def _as_channels(x: Tensor) -> Tensor:
 
 def _rows(term: Penalty, zero: Tensor) -> Iterator[tuple[Operator, Tensor, bool]]:
     """The term as a sum of ½‖R (x − point)‖². A filter's R is not `exact`: it squares only roughly."""
-    unseen, graph, weight, space = (
-        term.operator.null_part,
-        term.graph,
-        term.gamma_graph**0.5,
-        term.operator.space,
-    )
+    graph, weight, space = term.graph, term.gamma_graph**0.5, term.operator.space
+
+    def unseen(x: Tensor) -> Tensor:
+        return weight * term.operator.null_part(x)
+
     if term.gamma and term.target is not None:
         yield Maps(space, term.weighted(torch.sqrt)), term.target.to(zero), term.orthonormal
     centre = term.centre.to(zero) if term.form == "conditional" and term.centre is not None else zero
     if weight and term.form == "residual":
-        yield (
-            Maps(space, lambda x: weight * unseen(graph(x)), lambda r: weight * graph(unseen(r))),
-            centre,
-            True,
-        )
+        yield Maps(space, lambda x: unseen(graph(x)), lambda r: graph(unseen(r))), centre, True
     elif weight and (root := graph_function(graph, torch.sqrt, space.sides)):
-        yield (
-            Maps(space, lambda x: weight * root(unseen(x)), lambda r: weight * unseen(root(r))),
-            centre,
-            True,
-        )
+        yield Maps(space, lambda x: root(unseen(x)), lambda r: unseen(root(r))), centre, True
     elif weight:
         modes = null_modes(term.operator, graph, None)
         yield Maps(space, modes.weighted(lambda mu: weight * mu.sqrt())), centre, modes.orthonormal
@@ -154,8 +145,6 @@ def to_deepinv(y: Data, operator: Operator, **options: Unpack[Options]) -> Expor
     stack, exact = Stack([operator, *(row for row, *_ in rows)]), all(exact for *_, exact in rows)
     expected = stack.join([measured, *(row.forward(point) for row, point, _ in rows)])
     problem = Problem(Fidelity(operator, measured), penalty, effort=_EFFORT)
-    physics, step = (
-        _physics(stack, expected, problem if exact else None),
-        problem.lipschitz if exact else 1.01 * stack.norm**2,
-    )
+    physics = _physics(stack, expected, problem if exact else None)
+    step = problem.lipschitz if exact else 1.01 * stack.norm**2
     return Export(physics, expected, (_as_channels(start),) * 2, 1 / step, setup.choices["term"])

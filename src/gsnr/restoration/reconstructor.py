@@ -91,10 +91,8 @@ class Reconstructor:
         """`y` is measurements over `levels.unit`, of whole pictures or of a tile with these `sides`."""
         settings, scene, model = self._settings, self._at_levels(sides, levels), self.predictor(levels)
         y = scene.extend(y if self.denoiser is None else single(y))  # a network is no more precise
-        prediction, operator = (
-            self._predict(self._scene(sides).operator, scene, y, levels, model),
-            scene.operator,
-        )
+        prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
+        operator = scene.operator
         name = settings.solver if isinstance(settings.solver, str) else "own"
         situation = Situation(
             solver=name,

@@ -10,7 +10,7 @@ from torch import Tensor
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode
-from gsnr.linalg.executor import Executor, Region, region
+from gsnr.linalg.executor import Executor, Region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, check_operator, measured_share
@@ -107,9 +107,8 @@ class Restorer:
                 parts.append(self._restore(one, report))
 
         def as_given(pictures: list[Tensor], lead: tuple[int, ...]) -> Any:
-            whole = (torch.cat(pictures) if pictures[1:] else pictures[0]).reshape(
-                *lead, *self.operator.shape
-            )
+            whole = torch.cat(pictures) if pictures[1:] else pictures[0]
+            whole = whole.reshape(*lead, *self.operator.shape)
             return whole.to(y.device) if isinstance(y, Tensor) else whole.numpy(force=True)
 
         def joined(results: list[Result], lead: tuple[int, ...]) -> Result:
@@ -148,9 +147,7 @@ class Restorer:
     def _levels(self, y: Tensor) -> Levels:
         settings = self.settings
         levels = estimate_levels(y, self.operator, settings.sensor, settings.peak)
-        absolute = (
-            settings.solver in GENERATIVE_SOLVERS and settings.peak is None and 0.05 < levels.unit < 1.5
-        )
+        absolute = settings.solver in GENERATIVE_SOLVERS and not settings.peak and 0.05 < levels.unit < 1.5
         return levels.in_unit(1.0) if absolute else levels  # a generative model knows absolute brightness
 
     def _calibration(self, levels: Levels) -> dict[str, Any]:
@@ -178,25 +175,18 @@ class Restorer:
             size, part = None, y
             if self._tiles > 1:
                 size, scale = tuple(span.stop - span.start for span in where), sides[-1] // y.shape[-1]
-                part = y[
-                    ..., *region([side // scale for side in size], [span.start // scale for span in where])
-                ]
+                part = y[..., *(slice(span.start // scale, span.stop // scale) for span in where)]
             setup = self._reconstructor.prepare(part := part / levels.unit, levels, size)
             fidelity = replace(setup.problem.fidelity, y=setup.scene.extend(part))
             run = self._reconstructor.solve(
                 setup, lambda done: progress((len(results) + done) / self._tiles), fidelity
             )
-            misfit = (
-                2
-                * fidelity.value(run.x.detach()).item()
-                / measured_share(fidelity.operator)
-                / fidelity.y.numel()
-            )
+            count = measured_share(fidelity.operator) * fidelity.y.numel()
+            misfit = 2 * fidelity.value(run.x.detach()).item() / count
             results.append(Result(None, run.status, run.history, residual=misfit, choices=setup.choices))
             x = setup.scene.crop(run.x)
-            return (
-                torch.cat([x, half_widths(calibration, setup, x).to(x)]) if calibration else x
-            ) * levels.unit
+            x = torch.cat([x, half_widths(calibration, setup, x).to(x)]) if calibration else x
+            return x * levels.unit
 
         stack = self._executor.blend(restore_tile, sides)
         residual = math.sqrt(sum(tile.residual for tile in results) / self._tiles) * levels.unit

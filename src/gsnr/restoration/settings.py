@@ -177,22 +177,16 @@ class Settings:
     @property
     def given(self) -> list[str]:
         """The options that differ from their defaults."""
-        pairs = (
-            (one.name, getattr(self, one.name), one.default) for one in fields(self) if one.name != "sensor"
-        )
-        return [
-            name
-            for name, value, usual in pairs
-            if not (isinstance(value, Real | str | None) and value == usual)
-        ]
+        usual = {one.name: one.default for one in fields(self) if one.name != "sensor"}
+        plain = {name: value for name, value in vars(self).items() if isinstance(value, Real | str | None)}
+        return [name for name in usual if name not in plain or plain[name] != usual[name]]
 
     def _without_effect(self) -> dict[str, str]:
         """For each such option, the one that is the cause."""
         solver = self.solver if isinstance(self.solver, str) else None
         unused = ["step"] * (solver not in GRADIENT_SOLVERS) + ["diffusion_model"] * (solver not in SAMPLERS)
-        unused += _OF_THE_DENOISER * (solver in (*GENERATIVE_SOLVERS, "none", None)) + ("steps",) * (
-            solver is None
-        )
+        unused += _OF_THE_DENOISER * (solver in (*GENERATIVE_SOLVERS, "none", None))
+        unused += ["steps"] * (solver is None)
         unused += ("steps", "tolerance", *OF_THE_TERM) * (solver == "none")
         causes = dict.fromkeys(unused, "solver") | dict.fromkeys(() if self.term else OF_THE_TERM, "term")
         return {name: causes[name] for name in self.given if name in causes}
@@ -200,7 +194,6 @@ class Settings:
 
 def applicable(options: Mapping[str, Any]) -> dict[str, Any]:
     """`options` without those that the others leave with no effect."""
-    unused = Settings(
-        **{name: options[name] for name in options.keys() & Options.__optional_keys__}
-    )._without_effect()
+    known = {name: options[name] for name in options.keys() & Options.__optional_keys__}
+    unused = Settings(**known)._without_effect()
     return {name: value for name, value in options.items() if name not in unused}

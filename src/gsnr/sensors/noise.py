@@ -39,9 +39,7 @@ def _square_patches(picture: Tensor, known: Tensor | None, joint: bool) -> Tenso
 
     def cut(planes: Tensor) -> Tensor:
         patches = planes.unfold(1, side, stride).unfold(2, side, stride)
-        return (
-            patches.movedim(0, 2).reshape(-1, channels * side**2) if joint else patches.reshape(-1, side**2)
-        )
+        return (patches.movedim(0, 2).flatten(2) if joint else patches.flatten(-2)).flatten(0, -2)
 
     return _unclipped(cut(picture) if known is None else cut(picture)[cut(known).all(1)])
 

@@ -45,9 +45,8 @@ def run(
     """Iterate until the relative change is at most `tolerance`, calling `watch` with each iterate."""
     began, x = time.perf_counter(), start
     history: list[Step] = []
-    limit = (
-        _BLOW_UP * max(length(start), length(problem.fidelity.y) / problem.fidelity.operator.norm) or math.inf
-    )
+    implied = length(problem.fidelity.y) / problem.fidelity.operator.norm
+    limit = _BLOW_UP * max(length(start), implied) or math.inf
     for following in solver(problem, start):
         size = length(following)
         if not size < limit:

@@ -53,10 +53,8 @@ def _sample(case: Case, generator: torch.Generator) -> tuple[Tensor, Tensor, int
     beside = 0 if setup.scene.operator.structure.observed else errors.numel() / len(inferred) - 1
     count = round(_SAMPLES / (1 + beside))
     picks = tuple(inferred[torch.randint(len(inferred), (count,), generator=generator)].T)
-    columns, noise = (
-        torch.stack([one[picks] for one in maps]),
-        setup.levels.relative_noise(setup.scene.operator),
-    )
+    columns = torch.stack([one[picks] for one in maps])
+    noise = setup.levels.relative_noise(setup.scene.operator)
     return columns.cpu(), errors[picks].float().cpu(), _SAMPLES - count, noise
 
 

@@ -122,9 +122,7 @@ class Missing(Blurring):
         (pages, picture), holes = super().read(path), self.arrays["missing"]
         clear_unmeasured(path, pages, self.missing, holes, "missing pixels")
         if picture.alpha is not None and picture.alpha.min(where=~holes, initial=1) == 1:
-            picture = replace(
-                picture, alpha=np.ones_like(picture.alpha)
-            )  # erased holes must show once filled
+            picture = replace(picture, alpha=np.ones_like(picture.alpha))  # filled holes must show
         return pages, picture
 
 

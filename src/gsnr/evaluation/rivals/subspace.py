@@ -121,10 +121,8 @@ def as_in_the_paper(
         if not y.any():
             return operator.backward(y)
         setup, given = restorer.prepare(y[0]), RivalInput.of(operator, y, noise)
-        x, problem = (
-            given.z.to(setup.start),
-            replace(setup.problem, fidelity=replace(given, y=setup.problem.fidelity.y)),
-        )
+        x = given.z.to(setup.start)
+        problem = replace(setup.problem, fidelity=replace(given, y=setup.problem.fidelity.y))
         if model is not None:
             modes, target = subspace(model), prediction(model.network, given).to(x)
             power = given.operator.norm**2
