@@ -10,7 +10,7 @@ from torch import Tensor
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode
-from gsnr.linalg.executor import Executor, Region
+from gsnr.linalg.executor import Executor, Region, region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, check_operator, measured_share
@@ -175,7 +175,7 @@ class Restorer:
             size, part = None, y
             if self._tiles > 1:
                 size, scale = tuple(span.stop - span.start for span in where), sides[-1] // y.shape[-1]
-                part = y[..., *(slice(span.start // scale, span.stop // scale) for span in where)]
+                part = y[..., *region([side // scale for side in size], [at.start // scale for at in where])]
             setup = self._reconstructor.prepare(part := part / levels.unit, levels, size)
             fidelity = replace(setup.problem.fidelity, y=setup.scene.extend(part))
             run = self._reconstructor.solve(
