@@ -27,7 +27,7 @@ def read_netpbm(path: Path) -> Picture:
         samples = np.array(data[header.end() :].split(), dtype)
     if not 0 < white < 2**16 or samples.max() > white:
         raise damaged(path, f"its samples do not fit the stated maximum of {white}")
-    picture = Picture.from_samples(samples.reshape(1, height, width, channels))
+    picture = Picture.from_samples(samples.reshape(1, height, width, channels), white=white)
     picture.pixels[...] *= np.iinfo(dtype).max / white
     return picture
 

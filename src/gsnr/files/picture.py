@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gsnr.errors import InputError
-from gsnr.files.samples import store_floats, to_floats
+from gsnr.files.jpeg import Quantisation
+from gsnr.files.samples import count_range, store_floats, to_floats
+from gsnr.files.tags import Encoding, encoding_of_profile
 
 ORIENTATION_TAG = 274
 
@@ -18,7 +20,6 @@ class Hyperstack:
     kind: str
     axes: str
     sizes: tuple[int, ...]
-    rgb: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,15 @@ class Picture:
     """Shape (pages, 1, H, W), scaled as the pixels are. The pixels are not multiplied by it."""
     icc_profile: bytes | None = None
     hyperstack: Hyperstack | None = None
+    colour: bool = True
+    """Whether the channels are red, green and blue, and not independent. False unless there are three."""
+    encoding: Encoding | None = None
+    """Whether the values are coded for a display or proportional to light. None if the file does not say."""
+    from_camera: bool = False
+    """Whether EXIF says that a camera took it."""
+    jpeg: Quantisation | None = None
+    white: int | None = None
+    """The count that 1 stands for, if the file states one below its type's, as a 12-bit PGM does."""
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != 4 or self.pixels.dtype.kind not in "fc":
@@ -39,6 +49,8 @@ class Picture:
                 f"pixels are {self.pixels.dtype} of shape {self.pixels.shape}; "
                 "give floats of shape (pages, C, H, W)"
             )
+        if self.pixels.shape[1] != 3:
+            object.__setattr__(self, "colour", False)
 
     @classmethod
     def from_samples(
@@ -49,16 +61,54 @@ class Picture:
         icc_profile: bytes | None = None,
         orientation: int = 1,
         hyperstack: Hyperstack | None = None,
+        colour: bool = True,
+        encoding: Encoding | None = None,
+        from_camera: bool = False,
+        jpeg: Quantisation | None = None,
+        white: int | None = None,
     ) -> Picture:
-        """From a file's numbers, of shape (pages, H, W, samples) with any alpha last."""
+        """From a file's numbers, of shape (pages, H, W, samples) with any alpha last.
+
+        The other arguments are the fields, as the file lies before `orientation` is applied.
+        A profile overrules `encoding`, and 8-bit colour is sRGB unless either says otherwise.
+        """
         planes = upright(np.moveaxis(samples, -1, 1), orientation)
+        for_display = colour and samples.dtype == np.uint8 and planes.shape[1] - has_alpha == 3
         return cls(
             pixels=to_floats(planes[:, :-1] if has_alpha else planes),
             dtype=np.dtype(np.uint8) if samples.dtype == bool else samples.dtype.newbyteorder("="),
             alpha=to_floats(planes[:, -1:]) if has_alpha else None,
             icc_profile=icc_profile or None,
             hyperstack=hyperstack,
+            colour=colour,
+            encoding=encoding_of_profile(icc_profile) or encoding or ("srgb" if for_display else None),
+            from_camera=from_camera,
+            jpeg=jpeg and jpeg.upright(orientation, *planes.shape[2:]),
+            white=white,
         )
+
+    @property
+    def count_scale(self) -> int:
+        """The file's counts in one unit of `pixels`: 255, 65535 and so on, or 1 for floats."""
+        return self.white or count_range(self.dtype)[0]
+
+    @property
+    def count_offset(self) -> int:
+        """The count that 0 in `pixels` stands for. It is negative for signed types, and otherwise 0."""
+        return count_range(self.dtype)[1]
+
+    def to_counts(self, pixels: np.ndarray) -> np.ndarray:
+        """The file's own numbers for these `pixels`, unrounded, in floats that are wide enough for them."""
+        return self._precise(pixels) * self.count_scale + self.count_offset
+
+    def from_counts(self, counts: np.ndarray) -> np.ndarray:
+        """The pixels for these `counts`: the inverse of `to_counts`."""
+        return (self._precise(counts) - self.count_offset) / self.count_scale
+
+    def _precise(self, values: np.ndarray) -> np.ndarray:
+        # In float32, 256 neighbouring counts of an int32 file would be one pixel value.
+        least = np.result_type(self.dtype if self.dtype.kind in "iu" else np.float32, np.float32)
+        return np.asarray(values, np.result_type(values, least))
 
     def to_samples(self, dtype: DTypeLike) -> np.ndarray:
         """The inverse of `from_samples`, for real pixels."""
@@ -72,7 +122,7 @@ class Picture:
 
     def with_pixels(self, pixels: np.ndarray) -> Picture:
         """The picture for a result, which may have another size or number of channels."""
-        result = Picture(pixels, self.dtype)
+        result = replace(self, pixels=pixels)
         same_pages, same_channels = (pixels.shape[axis] == self.pixels.shape[axis] for axis in (0, 1))
         if self.alpha is not None and not same_pages:
             raise InputError(f"the alpha has {len(self.alpha)} pages, not {len(pixels)}; give every page")
@@ -81,6 +131,8 @@ class Picture:
             alpha=None if self.alpha is None else _resized(self.alpha, *pixels.shape[2:]),
             icc_profile=self.icc_profile if same_channels else None,
             hyperstack=self.hyperstack if same_pages else None,
+            colour=self.colour or not same_channels,  # a mosaic's result is in colour
+            jpeg=self.jpeg if pixels.shape[1:] == self.pixels.shape[1:] else None,
         )
 
 

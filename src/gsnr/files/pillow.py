@@ -12,8 +12,10 @@ import numpy as np
 
 from gsnr.files.atomic import CheckedFile
 from gsnr.files.failures import damaged
+from gsnr.files.jpeg import quantisation_of
 from gsnr.files.limits import MAX_PIXELS, check_size, too_many_pixels
 from gsnr.files.picture import ORIENTATION_TAG, Picture
+from gsnr.files.tags import encoding_of_png, names_a_camera
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -62,6 +64,7 @@ def read_with_pillow(path: Path, format_name: str) -> Picture:
         if is_jpeg and image.height * image.width > _JPEG_PIXELS_PER_BYTE * path.stat().st_size:
             raise damaged(path, f"too short for {image.height}x{image.width} pixels")
         profile = image.info.get("icc_profile")
+        encoding = encoding_of_png(image.info) if format_name == "PNG" else "srgb"
         frames = []
         for page in range(pages):
             image.seek(page)
@@ -74,6 +77,9 @@ def read_with_pillow(path: Path, format_name: str) -> Picture:
             has_alpha=samples.shape[-1] in (2, 4),
             icc_profile=None if image.mode == "CMYK" else profile,
             orientation=image.getexif().get(ORIENTATION_TAG, 1),
+            encoding=encoding,
+            from_camera=names_a_camera(image.getexif()),
+            jpeg=quantisation_of(image) if is_jpeg else None,
         )
 
 

@@ -10,9 +10,11 @@ from gsnr.errors import InputError
 from gsnr.files.limits import check_size
 from gsnr.files.picture import ORIENTATION_TAG, Picture
 from gsnr.files.pillow import open_image, read_with_pillow
+from gsnr.files.tags import encoding_of_png, names_a_camera
 
 _BIT_DEPTH_AT = 24
 _HEADER_END = 33
+_ENCODING_CHUNKS = {"srgb": b"sRGB\0", "linear": b"gAMA" + struct.pack(">I", 100_000)}
 
 
 def read_png(path: Path) -> Picture:
@@ -26,9 +28,15 @@ def read_png(path: Path) -> Picture:
         if getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{path} is an animated 16-bit PNG; save its frames as a TIFF stack")
         profile, orientation = image.info.get("icc_profile"), image.getexif().get(ORIENTATION_TAG, 1)
+        encoding, from_camera = encoding_of_png(image.info), names_a_camera(image.getexif())
     samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))[None]
     return Picture.from_samples(
-        samples, has_alpha=samples.shape[-1] in (2, 4), icc_profile=profile, orientation=orientation
+        samples,
+        has_alpha=samples.shape[-1] in (2, 4),
+        icc_profile=profile,
+        orientation=orientation,
+        encoding=encoding,
+        from_camera=from_camera,
     )
 
 
@@ -40,6 +48,11 @@ def write_png(path: Path, samples: np.ndarray, picture: Picture) -> None:
     with path.open("wb") as file:
         file.write(encoded[:_HEADER_END])
         if picture.icc_profile:
-            chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(picture.icc_profile)
-            file.write(struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)))
+            file.write(_chunk(b"iCCP" + b"ICC profile\0\0" + zlib.compress(picture.icc_profile)))
+        elif picture.encoding:
+            file.write(_chunk(_ENCODING_CHUNKS[picture.encoding]))
         file.write(encoded[_HEADER_END:])
+
+
+def _chunk(content: bytes) -> bytes:
+    return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))

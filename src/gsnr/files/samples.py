@@ -11,6 +11,14 @@ def has_range(dtype: DTypeLike) -> bool:
     return np.dtype(dtype).kind in "iu" and np.dtype(dtype).itemsize <= 4
 
 
+def count_range(dtype: DTypeLike) -> tuple[int, int]:
+    """The scale and offset by which a stored number is scale × float + offset."""
+    if not has_range(dtype):
+        return 1, 0
+    limits = np.iinfo(np.dtype(dtype))
+    return limits.max - limits.min, limits.min
+
+
 def to_floats(samples: np.ndarray) -> np.ndarray:
     """A C-ordered copy in native byte order, in the narrowest float type that loses nothing."""
     floats = np.array(samples, dtype=np.result_type(samples.dtype, np.float32), order="C")

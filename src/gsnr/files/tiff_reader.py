@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from gsnr.errors import InputError
+from gsnr.files.jpeg import Quantisation, quantisation_of
 from gsnr.files.limits import check_size
 from gsnr.files.picture import ORIENTATION_TAG, Hyperstack, Picture
 from gsnr.files.pillow import cmyk_to_rgb
+from gsnr.files.tags import EXPOSURE_TAGS
 from gsnr.files.tiff_damage import check_directories, check_pixels
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
@@ -39,6 +43,10 @@ def read_tiff(path: Path) -> Picture:
             icc_profile=None if page.photometric == tifffile.PHOTOMETRIC.SEPARATED else page.iccprofile,
             orientation=page.tags.valueof(ORIENTATION_TAG, 1),
             hyperstack=_hyperstack(first) if len(parts) == 1 else None,
+            colour=_is_colour(first),
+            from_camera=_has_exposure(page),
+            jpeg=_quantisation(page),
+            white=None if _has_palette(page) else _packed_white(page),
         )
     if alpha_kind == _PREMULTIPLIED and picture.alpha is not None:
         np.divide(picture.pixels, picture.alpha, out=picture.pixels, where=picture.alpha > 0)
@@ -80,13 +88,59 @@ def _hyperstack(series: Any) -> Hyperstack | None:
     outer = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YXCS"}
     if series.kind not in ("imagej", "ome") or not set(outer) <= set("TZ"):
         return None
-    return Hyperstack(series.kind, "".join(outer), tuple(outer.values()), rgb="C" not in series.axes)
+    return Hyperstack(series.kind, "".join(outer), tuple(outer.values()))
+
+
+def _has_palette(page: Any) -> bool:
+    """A microscope's palette only tints the display: the indices are the measured intensities."""
+    return _model(page) == "PALETTE" and not (page.parent.is_imagej or page.parent.is_ome)
+
+
+def _model(page: Any) -> str:
+    return getattr(page.photometric, "name", str(page.photometric))
+
+
+def _is_colour(series: Any) -> bool:
+    page = series.keyframe
+    has_channel_axis = dict(zip(series.axes, series.shape, strict=True)).get("C", 1) > 1
+    return not has_channel_axis and (_model(page) in ("RGB", "YCBCR", "SEPARATED") or _has_palette(page))
+
+
+def _has_exposure(page: Any) -> bool:
+    """A maker's name is not enough here, since scanners and microscopes write theirs too."""
+    exif = page.tags.valueof("ExifTag")
+    return isinstance(exif, dict) and not exif.keys().isdisjoint(EXPOSURE_TAGS.values())
+
+
+def _packed_white(page: Any) -> int | None:
+    """The largest count, if the samples have fewer bits than their type."""
+    packed = page.dtype.kind == "u" and page.bitspersample in range(2, 8 * page.dtype.itemsize)
+    return 2**page.bitspersample - 1 if packed else None
+
+
+def _quantisation(page: Any) -> Quantisation | None:
+    """From the first strip or tile, which is a JPEG file but for the tables that all of them share."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    if getattr(page.compression, "name", None) != "JPEG":
+        return None
+    page.parent.filehandle.seek(page.dataoffsets[0])
+    stream = page.parent.filehandle.read(page.databytecounts[0])
+    if page.jpegtables:
+        stream = page.jpegtables[:-2] + stream[2:]  # without the one's end marker and the other's start
+    try:
+        found = quantisation_of(JpegImageFile(BytesIO(stream)))
+    except SyntaxError, OSError:  # 12-bit JPEG, which Pillow does not parse
+        return None
+    if found is None or len(found.tables) != page.samplesperpixel:
+        return None
+    return replace(found, ycbcr=found.ycbcr and _model(page) != "RGB")
 
 
 def _shown(path: Path, samples: np.ndarray, page: Any, has_alpha: bool) -> np.ndarray:
     """Grey, RGB or plain channels that span their type, whatever the file's colour model."""
-    model = getattr(page.photometric, "name", str(page.photometric))
-    if model == "PALETTE" and not (page.parent.is_imagej or page.parent.is_ome):
+    model = _model(page)
+    if _has_palette(page):
         return _looked_up(samples, page.colormap)
     if model == "SEPARATED" and samples.dtype == np.uint8 and samples.shape[-1] == 4:
         from PIL import Image
@@ -94,12 +148,11 @@ def _shown(path: Path, samples: np.ndarray, page: Any, has_alpha: bool) -> np.nd
         size = (page.imagewidth, page.imagelength)
         inks = (Image.frombytes("CMYK", size, sheet.tobytes()) for sheet in samples)
         return np.stack([cmyk_to_rgb(ink, page.iccprofile) for ink in inks])
-    # A microscope's palette only tints the display: the indices are the measured intensities.
     plain = model in ("MINISBLACK", "MINISWHITE", "RGB", "CFA", "PALETTE")
     if not plain and not (model == "YCBCR" and "JPEG" in page.compression.name):
         raise InputError(f"{path} uses the {samples.dtype} {model} colour model; convert it to RGB or grey")
-    if samples.dtype.kind == "u" and page.bitspersample in range(2, 8 * samples.itemsize):
-        gain = np.iinfo(samples.dtype).max / (2**page.bitspersample - 1)
+    if white := _packed_white(page):
+        gain = np.iinfo(samples.dtype).max / white
         samples = np.rint(samples * np.float32(gain)).astype(samples.dtype)
     if model == "MINISWHITE":
         grey = samples[..., :-1] if has_alpha else samples

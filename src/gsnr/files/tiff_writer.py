@@ -12,8 +12,7 @@ from gsnr.files.picture import Picture
 def write_tiff(path: Path, samples: np.ndarray, picture: Picture) -> None:
     import tifffile
 
-    channels, stack = picture.pixels.shape[1], picture.hyperstack
-    rgb = channels == 3 and (stack is None or stack.rgb)
+    channels, stack, rgb = picture.pixels.shape[1], picture.hyperstack, picture.colour
     options: dict[str, Any] = {"photometric": "rgb" if rgb else "minisblack"}
     if stack is not None and picture.alpha is None:
         samples = samples.reshape(*stack.sizes, *samples.shape[1:])

@@ -104,6 +104,8 @@ def _loss(target: _Format, picture: Picture) -> str | None:
         return f"{pages} pages"
     if channels not in target.channels:
         return f"{channels} channels"
+    if channels > 1 and not picture.colour:
+        return f"{channels} channels that are not red, green and blue"
     if max(height, width) > target.longest_side:
         return f"a side of more than {target.longest_side} pixels"
     if picture.dtype.kind == "i" or (16 if is_float else 8 * picture.dtype.itemsize) > target.bits:

@@ -1,0 +1,61 @@
+"""What a file's tags say about the light behind its numbers."""
+
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any, Literal
+
+type Encoding = Literal["srgb", "linear"]
+
+_MAKE, _MODEL, _EXIF_DIRECTORY = 271, 272, 34665
+EXPOSURE_TAGS = {33434: "ExposureTime", 33437: "FNumber", 34855: "ISOSpeedRatings", 37386: "FocalLength"}
+_ICC_TAG_TABLE = 128
+
+
+def encoding_of_profile(profile: bytes | None) -> Encoding | None:
+    """From the tone curve of an ICC profile, if it has one."""
+    if not profile:
+        return None
+    try:
+        (count,) = struct.unpack_from(">I", profile, _ICC_TAG_TABLE)
+        for index in range(count):
+            name, start = struct.unpack_from(">4sI", profile, _ICC_TAG_TABLE + 4 + 12 * index)
+            if name in (b"gTRC", b"kTRC"):
+                return _encoding_of_gamma(_gamma(profile[start:]))
+    except struct.error, ValueError:  # a damaged profile says nothing
+        pass
+    return None
+
+
+def encoding_of_png(info: Mapping[Any, Any]) -> Encoding | None:
+    """From the sRGB or gAMA chunk in Pillow's `info`."""
+    if "srgb" in info:
+        return "srgb"
+    return _encoding_of_gamma(1 / info["gamma"]) if info.get("gamma") else None
+
+
+def names_a_camera(exif: Any) -> bool:
+    """Whether Pillow's `exif` names a camera or an exposure."""
+    return (
+        _MAKE in exif or _MODEL in exif or not EXPOSURE_TAGS.keys().isdisjoint(exif.get_ifd(_EXIF_DIRECTORY))
+    )
+
+
+def _gamma(curve: bytes) -> float:
+    """The exponent that takes coded values to light."""
+    if curve.startswith(b"para"):
+        return struct.unpack_from(">i", curve, 12)[0] / 2**16
+    kind, count = struct.unpack_from(">4s4xI", curve)
+    if kind != b"curv":
+        raise ValueError(kind)
+    if count < 2:
+        return struct.unpack_from(">H", curve, 12)[0] / 2**8 if count else 1.0
+    middle = [struct.unpack_from(">H", curve, 12 + 2 * at)[0] for at in ((count - 1) // 2, count // 2)]
+    return -math.log2(sum(middle) / 2 / 65535)
+
+
+def _encoding_of_gamma(gamma: float) -> Encoding | None:
+    """Every display curve in use, from 1.8 to 2.6, is far closer to sRGB's than to a straight line."""
+    if abs(gamma - 1) < 0.1:
+        return "linear"
+    return "srgb" if gamma > 1.4 else None
