@@ -17,12 +17,15 @@ def rationals(values):
     return [part for value in np.ravel(values) for part in (round(value * 10000), 10000)]
 
 
-def write_dng(path, pattern, orientation=1, margin=0):
+def write_dng(path, pattern, orientation=1, margin=0, scene=None, response=None):
+    """`scene` is HxWx3 in balanced colours, and `response` maps the mosaic's light to the sensor's 0..1."""
     side = round(len(pattern) ** 0.5)
     tile = np.reshape(["RGB".index(colour) for colour in pattern], (side, side))
-    scene = np.kron(PATCHES * NEUTRAL, np.ones((24, 24, 1)))
-    sites = np.tile(tile, (48 // side, 72 // side))
-    mosaic = np.take_along_axis(scene, sites[..., None], 2)[..., 0].clip(0, 1)
+    scene = NEUTRAL * (np.kron(PATCHES, np.ones((24, 24, 1))) if scene is None else scene)
+    height, width = scene.shape[:2]
+    sites = np.tile(tile, (height, width))[:height, :width]
+    mosaic = np.take_along_axis(scene, sites[..., None], 2)[..., 0]
+    mosaic = (response(mosaic) if response else mosaic).clip(0, 1)
     counts = np.pad(np.rint(BLACK + mosaic * (WHITE - BLACK)).astype(np.uint16), (margin, 0))
     tags = [
         (271, "s", 0, "Test"),

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import rawpy
-from files.dng import CAMERA_FROM_XYZ, CENTRES, PATCHES, write_dng
+from files.dng import BLACK, CAMERA_FROM_XYZ, CENTRES, NEUTRAL, PATCHES, WHITE, write_dng
 from numpy.testing import assert_allclose
 
 from gsnr.errors import InputError
@@ -45,6 +45,53 @@ def test_matrix_from_the_camera_table_agrees_with_libraw(tmp_path):
         expected = file.color_matrix[:, :3]
     camera = SimpleNamespace(color_matrix=np.zeros((3, 4)), rgb_xyz_matrix=CAMERA_FROM_XYZ)
     assert_allclose(_srgb_from_camera(tmp_path / "a.nef", camera), expected, atol=1e-3)
+
+
+def noisy(light, share=0.005):
+    return light * np.random.default_rng(0).normal(1, share, light.shape)
+
+
+def test_levels_for_a_sensor_model(tmp_path):
+    raw = read_raw(write_dng(tmp_path / "a.dng", "GRBG"))
+    assert_allclose(raw.gains, 1 / NEUTRAL, rtol=1e-3)
+    assert_allclose(raw.counts_per_unit, (WHITE - BLACK) * NEUTRAL, rtol=1e-3)
+    assert raw.black == (BLACK,) * 3
+
+
+@pytest.mark.parametrize(("ceiling", "scatter", "highlight"), [(1, 0, 3), (0.8, 0, 1.1), (0.8, 0.002, 3)])
+def test_highlights_are_white_wherever_the_sensor_saturates(tmp_path, ceiling, scatter, highlight):
+    scene = np.full((48, 48, 3), 0.3)
+    scene[10:30, 10:30] = highlight
+    path = write_dng(
+        tmp_path / "a.dng",
+        "RGGB",
+        scene=scene,
+        response=lambda light: np.minimum(noisy(light), noisy(np.full_like(light, ceiling), scatter)),
+    )
+    raw = read_raw(path)
+    rgb = demosaic_flat_patches(raw)
+    rgb[1] *= 0.9  # a demosaicer's error
+    assert_allclose(raw.develop(rgb).pixels[0, :, 10:30, 10:30], 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("share", [0, 0.005])
+def test_a_bright_card_is_not_saturation(tmp_path, share):
+    scene = np.full((48, 48, 3), 0.3)
+    scene[10:30, 10:30] = 0.8
+    raw = read_raw(write_dng(tmp_path / "a.dng", "RGGB", scene=scene, response=lambda x: noisy(x, share)))
+    assert_allclose(raw.mosaic[10:30, 10:30].mean(), 0.8, atol=0.002)
+
+
+@pytest.mark.parametrize("pattern", ["RGGB", "GBRG"])
+@pytest.mark.parametrize(("mean", "slope"), [(0, 0), (0.03, 0), (-0.01, 0.02)])
+def test_unequal_greens_are_equalised(tmp_path, pattern, mean, slope):
+    rows, columns = np.indices((129, 161))
+    scene = 0.4 + 0.2 * np.sin(rows / 9) * np.cos(columns / 7)
+    scene[:24:2] *= 0.5  # stripes, which look like a far larger imbalance
+    is_green = (rows + columns) % 2 == (pattern[0] != "G")
+    gain = 1 + is_green * (-1) ** rows * (mean + slope * (columns / 80 - 1))
+    path = write_dng(tmp_path / "a.dng", pattern, scene=scene[..., None], response=lambda x: gain * x)
+    assert_allclose(read_raw(path).mosaic, scene, atol=0.002)
 
 
 def test_x_trans_is_refused_by_name(tmp_path):

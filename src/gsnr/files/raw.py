@@ -12,6 +12,7 @@ from gsnr.errors import InputError, import_extra
 from gsnr.files.failures import reading
 from gsnr.files.limits import check_size
 from gsnr.files.picture import Picture, upright
+from gsnr.files.raw_levels import equalise_greens, saturation_level
 
 RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
@@ -32,21 +33,40 @@ class Raw:
     """The colours of the top-left 2×2 pixels, row by row."""
     srgb_from_camera: np.ndarray
     orientation: int
+    gains: tuple[float, ...] = (1.0, 1.0, 1.0)
+    """The white balance that red, green and blue were multiplied by. The least is 1."""
+    counts_per_unit: tuple[float, ...] = (1.0, 1.0, 1.0)
+    """For red, green and blue: the sensor's counts above black that 1 in `mosaic` stands for."""
+    black: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """For red, green and blue: the count that 0 in `mosaic` stands for."""
 
     def develop(self, rgb: np.ndarray) -> Picture:
         """An upright 16-bit sRGB picture from the demosaiced mosaic, of shape (3, H, W)."""
         if rgb.ndim != 3 or len(rgb) != 3:
             raise InputError(f"cannot develop an array of shape {rgb.shape}; give one of shape (3, H, W)")
-        rgb = upright(rgb, self.orientation)
+        if rgb.shape[1:] != self.mosaic.shape:
+            raise InputError(
+                f"cannot develop an array of shape {rgb.shape}; the mosaic's is {self.mosaic.shape}"
+            )
+        rgb, blown = upright(rgb, self.orientation), upright(_blown(self.mosaic), self.orientation)
         pixels = np.empty((1, *rgb.shape), np.float32)
         for top in range(0, rgb.shape[1], _BAND_ROWS):
             rows = slice(top, top + _BAND_ROWS)
             # Overshoot beside a clipped highlight would tint it once the matrix mixes the channels.
-            linear = np.tensordot(self.srgb_from_camera, np.minimum(rgb[:, rows], 1), 1).clip(0, 1)
+            camera = np.minimum(rgb[:, rows], 1)
+            camera = np.where(blown[rows], camera.max(0), camera)
+            linear = np.tensordot(self.srgb_from_camera, camera, 1).clip(0, 1)
             pixels[0, :, rows] = np.where(
                 linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055
             )
-        return Picture(pixels, np.dtype(np.uint16))
+        return Picture(pixels, np.dtype(np.uint16), encoding="srgb", from_camera=True)
+
+
+def _blown(mosaic: np.ndarray) -> np.ndarray:
+    """The pixels of every 2×2 block in which all colours are saturated, so that no hue was measured."""
+    full = mosaic >= 1
+    blocks = np.pad(full[:-1, :-1] & full[:-1, 1:] & full[1:, :-1] & full[1:, 1:], 1)
+    return blocks[:-1, :-1] | blocks[:-1, 1:] | blocks[1:, :-1] | blocks[1:, 1:]
 
 
 def is_raw(path: str | Path) -> bool:
@@ -60,11 +80,17 @@ def read_raw(path: str | Path) -> Raw:
         check_size(path, raw.sizes.raw_height, raw.sizes.raw_width)
         _unpack_quietly(raw)
         colours = _bayer_colours(path, raw)
+        gains, black = _gains(raw), np.array(raw.black_level_per_channel, float)
+        white = _white(raw, colours)
+        counts_per_unit = (white - black) / gains
         return Raw(
-            mosaic=_balanced(raw, colours),
+            mosaic=_balanced(raw.raw_image_visible, colours, black, white, counts_per_unit),
             pattern="".join("RGBG"[colour] for colour in colours.flat),
             srgb_from_camera=_srgb_from_camera(path, raw).astype(np.float32),
             orientation=_ORIENTATION_OF_FLIP[raw.sizes.flip],
+            gains=tuple(gains[:3].tolist()),
+            counts_per_unit=tuple(counts_per_unit[:3].tolist()),
+            black=tuple(black[:3].tolist()),
         )
 
 
@@ -95,20 +121,33 @@ def _bayer_colours(path: Path, raw: Any) -> np.ndarray:
     raise InputError(f"{path} has {layout}, not a Bayer mosaic; develop it to TIFF in a RAW converter")
 
 
-def _balanced(raw: Any, colours: np.ndarray) -> np.ndarray:
+def _gains(raw: Any) -> np.ndarray:
     as_shot = raw.camera_whitebalance
     gains = np.array(as_shot if min(as_shot[:3]) > 0 else raw.daylight_whitebalance)
     gains[3] = gains[3] or gains[1]
-    gains /= gains.min()
-    black = raw.black_level_per_channel
-    # Some sensors saturate below the format's white level, and say so.
-    stated = [level for level in raw.camera_white_level_per_channel or () if level > max(black)]
-    white = min([raw.white_level, *stated])
-    mosaic = raw.raw_image_visible.astype(np.float32)
+    return gains / gains.min()
+
+
+def _white(raw: Any, colours: np.ndarray) -> float:
+    """Many sensors saturate below the format's white level, and only some say so."""
+    black = max(raw.black_level_per_channel)
+    stated = [level for level in raw.camera_white_level_per_channel or () if level > black]
+    sites = [raw.raw_image_visible[row::2, column::2] for row, column in np.ndindex(2, 2)]
+    return saturation_level(
+        sites, np.flatnonzero(colours % 2).tolist(), black, min([raw.white_level, *stated])
+    )
+
+
+def _balanced(
+    counts: np.ndarray, colours: np.ndarray, black: np.ndarray, white: float, counts_per_unit: np.ndarray
+) -> np.ndarray:
+    mosaic = counts.astype(np.float32)
     for (row, column), colour in np.ndenumerate(colours):
         site = mosaic[row::2, column::2]
         site -= black[colour]
-        site *= float(gains[colour]) / (white - black[colour])
+        site /= counts_per_unit[colour]
+    equalise_greens(mosaic, 1 - colours[0, 0] % 2)
+    mosaic[counts >= white] = 1
     # One ceiling for all colours keeps blown highlights white. Noise below black stays, to average to zero.
     return np.minimum(mosaic, 1, out=mosaic)
 
