@@ -15,7 +15,7 @@ def count_range(dtype: DTypeLike) -> tuple[int, int]:
     """The scale and offset by which a stored number is scale × float + offset."""
     if not has_range(dtype):
         return 1, 0
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).str)
     return limits.max - limits.min, limits.min
 
 

@@ -53,6 +53,7 @@ def as_float(picture: Picture) -> Picture:
     32-bit counts above 2²⁴ become float64, since float32 would round them.
     """
     counts = picture.to_counts(picture.pixels)
+    dtype: np.dtype
     if counts.dtype.kind == "c":
         dtype = np.dtype(np.complex64)
     elif picture.dtype.kind in "iu" and picture.dtype.itemsize > 2 and np.abs(counts).max() > 2**24:
