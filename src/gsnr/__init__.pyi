@@ -23,7 +23,7 @@ from .operators.base import Operator as Operator, Structure as Structure
 from .operators.bayer import Bayer as Bayer
 from .operators.blur import Blur as Blur, Blurred as Blurred, Downsample as Downsample
 from .operators.checks import dot_test as dot_test
-from .operators.diagonal import Diagonal as Diagonal, Mask as Mask
+from .operators.diagonal import Denoising as Denoising, Diagonal as Diagonal, Mask as Mask
 from .operators.foreign import Function as Function, as_operator as as_operator
 from .operators.hadamard import Hadamard as Hadamard
 from .operators.kspace import KSpace as KSpace

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from torch import Tensor
 
 from gsnr.linalg.arrays import inner
@@ -20,9 +21,11 @@ class Levels:
     noise: float  # the standard deviation on a measurement
     contrast: float = CONTRAST  # the standard deviation of the picture
     colour: float = 0.1  # the colour graph's `a`
+    white: bool = True  # whether the noise is really white, or only does about as much harm
 
     def in_unit(self, unit: float) -> Levels:
-        return Levels(unit, self.noise * self.unit / unit, self.contrast * self.unit / unit, self.colour)
+        factor = self.unit / unit
+        return replace(self, unit=unit, noise=self.noise * factor, contrast=self.contrast * factor)
 
     def relative_noise(self, operator: Operator) -> float:
         """The noise over the spread that the picture gives the measurements of `operator`."""
@@ -45,11 +48,14 @@ class Fidelity:
         The measurements, as a tensor with one batch axis.
     sensor
         What recorded them.
+    floor
+        The least that a picture can be, where noise leaves a choice.
     """
 
     operator: Operator
     y: Tensor
     sensor: Sensor = field(default_factory=Sensor)
+    floor: float | None = None
 
     def value(self, x: Tensor) -> Tensor:
         misfit = self.operator.forward(x) - self.y
@@ -59,12 +65,15 @@ class Fidelity:
         return self.operator.backward(self.operator.forward(x) - self.y)
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
-        return self.operator.data_prox(v, self.y, 1 / step, effort)
+        return self._floored(self.operator.data_prox(v, self.y, 1 / step, effort))
+
+    def _floored(self, x: Tensor) -> Tensor:
+        return x if self.floor is None else x.clamp_min(self.floor)
 
     def consistent(self, x: Tensor, effort: Effort = EXACT) -> Tensor:
         """`x`, moved to agree with y if that is free of noise: what was measured comes back as it was."""
         if self.sensor.noise:
-            return x
+            return self._floored(x)
         return self.operator.data_prox(x, self.y, least_damping(self.operator), effort)
 
     def pinv(self, contrast: float, effort: Effort = EXACT) -> Tensor:
@@ -72,7 +81,7 @@ class Fidelity:
         operator = self.operator
         if not operator.ill_conditioned:
             return operator.inverse(self.y)
-        damping = max(((self.sensor.noise or 0) / contrast) ** 2, least_damping(operator))
+        damping = max((float(np.mean(self.sensor.noise or 0)) / contrast) ** 2, least_damping(operator))
         # About a rough picture if there is one: about zero, a frame's edge would ring.
         if (rough := operator.initial_guess(self.y)) is None:
             return operator.inverse(self.y, damping, effort)

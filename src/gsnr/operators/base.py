@@ -215,6 +215,11 @@ class Operator(ABC):
         return None if blocks is None else blocks.nullity * self.space.channels // blocks.channels
 
     @property
+    def is_identity(self) -> bool:
+        """Whether the measurements are the picture itself."""
+        return self.structure.selects and self.nullity == 0
+
+    @property
     def ill_conditioned(self) -> bool:
         """Whether H may have weak directions, so that fitting y exactly would blow up its noise."""
         return not self.direct or self.threshold > 0

@@ -98,6 +98,12 @@ class Convolution(Operator):
         gains = self._row_gains(y, damping)
         return (lambda v: idct(dct(v) * gains)) if self._cosine else (lambda v: circular_filter(v, gains))
 
+    def preconditioner(self, damping: float) -> LinearMap | None:
+        if self.edge != "periodic" or self.scale > 1:
+            return super().preconditioner(damping)
+        gains = Constant(damping / (self._row_power.value + damping))
+        return lambda x: circular_filter(x, gains.like(x))
+
     def null_part(self, x: Tensor) -> Tensor:
         if self.scale > 1 or not self.direct:
             return super().null_part(x)
@@ -210,6 +216,9 @@ class Framed(Operator):
     @property
     def surrogate(self) -> Operator:
         return self._core.with_channels(*self.space.channel_axis or [None])
+
+    def preconditioner(self, damping: float) -> LinearMap | None:
+        return self._core.preconditioner(damping)
 
     def at_noise(self, relative_noise: float) -> Self:
         core = self._core.at_noise(relative_noise)

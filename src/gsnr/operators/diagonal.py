@@ -120,3 +120,27 @@ class Mask(Diagonal):
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "mask", "mask": fingerprint(self.known.value)}
+
+
+class Denoising(Mask):
+    """The identity: every pixel is measured as it is, so that restoring only removes noise.
+
+    Parameters
+    ----------
+    shape
+        That of a picture, or its `Space`.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        space = Space.of(shape)
+        super().__init__(space, torch.ones(space.sides, dtype=torch.bool))
+        self.structure = replace(self.structure, observed=None, repeats=True, symmetric=True)
+
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Denoising:
+        return Denoising(self.space.resized(sides))
+
+    def as_picture(self, y: Tensor) -> tuple[Tensor, None] | None:  # type: ignore[override]
+        return None if y.is_complex() else (y, None)
+
+    def settings(self) -> dict[str, Any]:
+        return {"kind": "denoising"}

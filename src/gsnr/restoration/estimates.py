@@ -18,6 +18,7 @@ from gsnr.sensors.sensor import Sensor
 _GRAIN = 0.035  # of the contrast; fainter noise is the picture's grain, and is kept unless it is amplified
 _STRUCTURELESS = 0.8  # of the contrast; a louder "noise" is the picture itself
 _SAMPLE_PIXELS = 2**20
+K = dict(robust=2)
 
 
 def _rough_values(y: Tensor, operator: Operator) -> Tensor:
@@ -49,22 +50,33 @@ def _colour_weight(y: Tensor, operator: Operator) -> float:
     return min(max(0.8 * ratio.item() ** 1.5, 0.01), 0.5)
 
 
-def estimate_levels(y: Tensor, operator: Operator, sensor: Sensor, peak: float | None = None) -> Levels:
-    """For one picture's measurements, not all zero. `sensor` and `peak` are in their units."""
-    y = y.detach()
-    largest = torch.linalg.vector_norm(y, math.inf).item()
-    y = single(y / largest)
+def _contrast(values: Tensor, top: float) -> float:
+    """The picture's standard deviation, unless a few sources would make it that of nothing in the picture."""
+    spread = (values - values.mean(1, keepdim=True)) / top
+    contrast = rms(spread)
+    if not values.is_complex():
+        few = values[:, :: math.ceil(values.shape[1] / 2**14)] / top
+        few = few.clamp(*few.quantile(few.new_tensor([0.01, 0.99]), 1, True))
+        contrast = min(contrast, max(K["robust"] * rms(few - few.mean(1, keepdim=True)), 0.02 * contrast))
+    return top * max(contrast, 1e-4)
+
+
+def picture_levels(y: Tensor, operator: Operator, noise: float) -> tuple[Levels, float]:
+    """The levels of measurements that peak near 1, in their own units, and the picture's largest value."""
     values = _rough_values(y, operator)
     top = values.abs().max().item() or 1 / operator.norm
-    spread = (values - values.mean(1, keepdim=True)) / top
-    contrast = top * max(rms(spread), 1e-4)
-    if sensor.noise is None:
-        level, texture = estimate_noise(y, operator)
-        # Texture with no flat place in it can pass for noise.
-        grain = _GRAIN * (min(max(texture, 1), 2.5) if texture < 3.5 else math.inf)
-        relative = Levels(1, level, contrast).relative_noise(operator)
-        if not operator.ill_conditioned and not grain < relative < _STRUCTURELESS:
-            level = 0.0
-    else:
-        level = sensor.noise / largest
-    return Levels(largest, level, contrast, _colour_weight(y, operator)).in_unit(peak or largest * top)
+    return Levels(1.0, noise, _contrast(values, top), _colour_weight(y, operator)), top
+
+
+def is_grain(levels: Levels, texture: float, operator: Operator) -> bool:
+    """Whether what passed for noise is the picture's own, and is to be kept."""
+    # Texture with no flat place in it can pass for noise.
+    grain = _GRAIN * (min(max(texture, 1), 2.5) if texture < 3.5 else math.inf)
+    return not operator.ill_conditioned and not grain < levels.relative_noise(operator) < _STRUCTURELESS
+
+
+def background(planes: Tensor, k) -> float:
+    """A level that nothing in the scene is darker than. It is close only where most of it is plain sky."""
+    means = functional.avg_pool2d(planes, min(4, *planes.shape[1:]), ceil_mode=True).flatten(1)
+    darkest = means.amin(1)
+    return (darkest - k * (means.median(1).values - darkest)).min().item()

@@ -26,10 +26,15 @@ def estimate_noise(y: Tensor, operator: Operator) -> Noise:
         # Colours share their detail but not their noise, so together they tell the two apart best.
         together = 1 < len(picture) <= 4 and not torch.equal(picture[0], picture[-1])
         return from_patches(picture, known, together, _LEAST_PATCHES)
-    # Here too low an estimate does the harm, and rounding, compression or a wrong PSF is not white noise.
-    levels = [from_patches(picture, known, False, _LEAST_PATCHES // 6).level, from_rounding(picture)]
-    psf = operator.structure.kernel if operator.structure.period == 1 else None
-    return Noise(max(*levels, 0 if psf is None else beyond_the_blur(picture, psf)))
+    # Here too low an estimate does the harm, and rounding is not white noise.
+    return Noise(max(from_patches(picture, known, False, _LEAST_PATCHES // 6).level, from_rounding(picture)))
+
+
+def unexplained(y: Tensor, operator: Operator) -> float:
+    """The error that a blur's measurements show where it lets nothing through, as from a wrong PSF."""
+    if (psf := operator.structure.kernel) is None or operator.structure.period > 1:
+        return 0.0
+    return beyond_the_blur(y.reshape(-1, *y.shape[-2:]), psf)
 
 
 def from_weak_directions(y: Tensor, operator: Operator) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator
-from gsnr.restoration.schedules import Schedule, descending, learned, refining, thresholding
+from gsnr.restoration.schedules import Schedule, denoising, descending, learned, refining, thresholding
 from gsnr.restoration.settings import GENERATIVE_SOLVERS
 
 
@@ -18,6 +18,7 @@ class Situation:
     classic: bool  # the denoiser is TV or wavelets
     trained_inside: bool  # the denoiser was trained inside the default solver
     errors: dict[str, Any]  # a trained predictor's validated errors, if the term may use them
+    only_noise: bool  # the measurements are the picture with white noise, and no steps were asked for
     operator: Operator
 
     @property
@@ -37,6 +38,7 @@ class Recipe:
     schedule: Callable[[Operator, Levels, str], Schedule]
     smooths: bool = False
     unrolled: bool = False
+    once: bool = False
 
 
 RECIPES = (
@@ -64,6 +66,13 @@ RECIPES = (
         lambda s: s.solver == "auto" and s.errors.get("refine"),
         "2 steps of ADMM, or 3 with noise",
         refining,
+    ),
+    Recipe(
+        "`auto` with only white noise to remove",
+        lambda s: s.solver == "auto" and s.only_noise,
+        "One pass of the denoiser",
+        denoising,
+        once=True,
     ),
     Recipe(
         "`auto` with a denoiser trained inside it",

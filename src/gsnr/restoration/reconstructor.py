@@ -101,6 +101,7 @@ class Reconstructor:
             trained_inside=bool(self.denoiser and self.denoiser.kind == "ar")
             and settings.denoiser_scale == 1,
             errors=(settings.term and prediction.errors) or {},
+            only_noise=operator.is_identity and levels.white and settings.steps is None,
             operator=operator,
         )
         recipe = recipe_for(situation)
@@ -143,7 +144,8 @@ class Reconstructor:
         if settings.term and prediction.errors and name not in GRADIENT_SOLVERS and not levels.noise:
             solver = WithFinalProx(solver, schedule.pull * schedule.last**2 / schedule.variance)
         method = "unrolled " * recipe.unrolled + name.replace("auto", "admm")
-        words = f"{method}, {schedule.steps} steps, last σ {schedule.last * levels.unit:.3g}"
+        method = "one pass" if recipe.once else f"{method}, {schedule.steps} steps"
+        words = f"{method}, last σ {schedule.last * levels.unit:.3g}"
         return solver, {"denoiser": denoiser, "solver": words}
 
     def solve(self, setup: Setup, progress: Progress = silent, fidelity: Fidelity | None = None) -> Run:

@@ -14,7 +14,8 @@ from gsnr.linalg.executor import Executor, Region, region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, check_operator, measured_share
-from gsnr.restoration.estimates import estimate_levels
+from gsnr.restoration.recording import Recording
+from gsnr.restoration.sensing import record, white_noise
 from gsnr.restoration.reconstructor import Reconstructor, Setup
 from gsnr.restoration.settings import GENERATIVE_SOLVERS, Options, Progress, Settings, silent
 from gsnr.sensors.sensor import Sensor
@@ -104,7 +105,7 @@ class Restorer:
         # An array has no use for gradients, and a user's network would pile them up.
         with torch.set_grad_enabled(isinstance(y, Tensor) and torch.is_grad_enabled()):
             for one in measurements.split(1):
-                parts.append(self._restore(one, report))
+                parts.append(self._restore(one, self.settings.sensor, report))
 
         def as_given(pictures: list[Tensor], lead: tuple[int, ...]) -> Any:
             whole = torch.cat(pictures) if pictures[1:] else pictures[0]
@@ -126,7 +127,7 @@ class Restorer:
         measurements, batch = self._checked(y)
         if batch or not measurements.any():
             raise InputError("prepare takes the measurements of one picture, and not all zero")
-        levels = self._levels(measurements)
+        levels = self._record(measurements, white_noise(self.settings.sensor.noise)).levels
         return self._reconstructor.prepare(measurements / levels.unit, levels)
 
     @plain_mode()
@@ -144,11 +145,15 @@ class Restorer:
             return measurements, batch
         return measurements.to(pick_device(self.settings.device)), batch
 
-    def _levels(self, y: Tensor) -> Levels:
-        settings = self.settings
-        levels = estimate_levels(y, self.operator, settings.sensor, settings.peak)
-        absolute = settings.solver in GENERATIVE_SOLVERS and not settings.peak and 0.05 < levels.unit < 1.5
-        return levels.in_unit(1.0) if absolute else levels  # a generative model knows absolute brightness
+    def _record(self, y: Tensor, sensor: Sensor) -> Recording:
+        settings, operator = self.settings, self.operator
+        denoise = settings.denoise or operator.is_identity
+        recording = record(y, operator, sensor, settings.peak, denoise)
+        levels = recording.levels
+        # A generative model knows absolute brightness.
+        if settings.solver in GENERATIVE_SOLVERS and not (settings.peak or recording.sensor.gain):
+            return replace(recording, levels=levels.in_unit(1.0)) if 0.05 < levels.unit < 1.5 else recording
+        return recording
 
     def _calibration(self, levels: Levels) -> dict[str, Any]:
         """The error bars' numbers for this way of restoring, or a refusal if there are none."""
@@ -163,41 +168,40 @@ class Restorer:
             )
         return calibration_for(predictor or denoiser, self.operator)
 
-    def _restore(self, y: Tensor, progress: Progress) -> Result:
+    def _restore(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
         if not y.any():
             zeros = self.operator.backward(y)
             return Result(zeros, "converged", error_bars=zeros.real.clone())
-        levels, sides = self._levels(y), self.operator.space.sides
+        recording, sides = self._record(y, sensor), self.operator.space.sides
+        levels = recording.levels
         calibration = self._calibration(levels) if self.settings.error_bars else None
         results: list[Result] = []
 
         def restore_tile(where: Region) -> Tensor:
-            size, part = None, y
+            size, part, operator = None, recording, self.operator
             if self._tiles > 1:
                 size, scale = tuple(span.stop - span.start for span in where), sides[-1] // y.shape[-1]
-                part = y[..., *region([side // scale for side in size], [at.start // scale for at in where])]
-            setup = self._reconstructor.prepare(part := part / levels.unit, levels, size)
-            fidelity = replace(setup.problem.fidelity, y=setup.scene.extend(part))
+                part = part.part(tuple(slice(at.start // scale, at.stop // scale) for at in where))
+                operator = operator.patch(size) or operator
+            setup = self._reconstructor.prepare(coded := part.coded(operator), levels, size)
+            fidelity = part.fidelity(setup.problem.fidelity, setup.scene, operator)
+            setup = replace(setup, problem=replace(setup.problem, fidelity=fidelity))
             run = self._reconstructor.solve(
-                setup, lambda done: progress((len(results) + done) / self._tiles), fidelity
+                setup, lambda done: progress((len(results) + done) / self._tiles), replace(fidelity, y=setup.scene.extend(coded))
             )
-            count = measured_share(fidelity.operator) * fidelity.y.numel()
-            misfit = 2 * fidelity.value(run.x.detach()).item() / count
-            results.append(Result(None, run.status, run.history, residual=misfit, choices=setup.choices))
+            results.append(Result(None, run.status, run.history, choices=setup.choices))
+            self.debug = run, setup, recording
             x = setup.scene.crop(run.x)
-            x = torch.cat([x, half_widths(calibration, setup, x).to(x)]) if calibration else x
-            return x * levels.unit
+            if calibration is None:
+                return part.picture(x)
+            return torch.cat([part.picture(x), half_widths(calibration, setup, x).to(x) * part.slope(x)])
 
         stack = self._executor.blend(restore_tile, sides)
-        residual = math.sqrt(sum(tile.residual for tile in results) / self._tiles) * levels.unit
-        if not math.isfinite(residual):
-            raise ConvergenceError("the result holds NaN or infinity; check the model and the operator")
         return replace(
             results[-1],
             image=stack[:1],
-            sensor=Sensor(noise=levels.noise * levels.unit),
-            residual=residual,
-            choices=results[-1].choices | ({"tiles": str(self._tiles)} if self._tiles > 1 else {}),
+            sensor=recording.sensor,
+            choices=results[-1].choices | recording.notes | ({"tiles": str(self._tiles)} if self._tiles > 1 else {}),
             error_bars=stack[1:].real,
         )
 

@@ -43,6 +43,7 @@ class Options(TypedDict, total=False):
 
     noise: float | None
     sensor: Sensor
+    denoise: bool
     model: str | PathLike[str] | Model
     solver: str | Solver
     denoiser: str | PathLike[str] | Model | Denoiser
@@ -76,6 +77,8 @@ class Settings:
         Short for `sensor=Sensor(noise=...)`.
     sensor
         What is known of how the measurements were recorded.
+    denoise
+        Remove faint noise too, which is otherwise kept as the picture's grain.
     model
         auto (a shipped predictor where one fits), none, or a model from training.
     solver
@@ -125,6 +128,7 @@ class Settings:
 
     noise: float | None = None
     sensor: Sensor = field(default_factory=Sensor)
+    denoise: bool = False
     model: str | PathLike[str] | Model = "auto"
     solver: str | Solver = "auto"
     denoiser: str | PathLike[str] | Model | Denoiser = "auto"

@@ -107,6 +107,14 @@ class ADMM(PlugAndPlay):
 
 
 @dataclass(frozen=True)
+class OnePass(PlugAndPlay):
+    """D(H⁺y): all that is needed where H hides nothing."""
+
+    def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
+        yield self.denoiser(problem.fidelity.operator.inverse(problem.fidelity.y), self.strengths[-1])
+
+
+@dataclass(frozen=True)
 class WithFinalProx:
     """Yields prox_f of the solver's last iterate.
 

@@ -1,0 +1,2 @@
+def light_of(y, operator, sensor):
+    return "coded"

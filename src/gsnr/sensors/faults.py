@@ -1,0 +1,78 @@
+"""Values that do not measure the light: clipped ones, and those of hot or dead pixels and cosmic rays."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SIGNIFICANT = 7  # standard deviations
+_MOST_FAULTY = 0.02  # of the pixels; any more are the picture's own fine detail
+_RING = torch.tensor([6, 7, 8, 11, 13, 16, 17, 18])  # the eight neighbours, in a window of 5x5
+_SHARPEST = 0.45  # pixels: the standard deviation of a point source, where no PSF is known
+
+
+def ceiling(values: Tensor) -> float:
+    """The level at which `values` pile up against their top, or infinity if they thin out towards it."""
+    top = values.max()
+    full = values == top
+    count = int(full.count_nonzero())
+    if count < 4 or count == values.numel():
+        return math.inf
+    rest = values[~full]
+    rest = rest.topk(min(count, len(rest))).values
+    # As many values again span several levels, where clipping would have put them on one.
+    return top.item() if len(rest.unique()) >= 3 else math.inf
+
+
+def _windows(planes: Tensor, where: tuple[Tensor, ...], step: int) -> Tensor:
+    """The 5x5 values, `step` apart, around each place in `planes` (C, h, w), mirrored at the border."""
+    reach = step * torch.arange(-2, 3, device=planes.device)
+    rows, columns = (
+        side - 1 - (side - 1 - (at[:, None] + reach).abs()).abs()
+        for at, side in zip(where[1:], planes.shape[1:], strict=True)
+    )
+    return planes[where[0][:, None, None], rows[:, :, None], columns[:, None]].flatten(1)
+
+
+def _peaks(windows: Tensor) -> tuple[Tensor, Tensor]:
+    """How far the centre stands above the background, and above each of its 3 brightest neighbours."""
+    centre = windows[:, 12:13]
+    return centre - windows.quantile(0.3, 1, True), centre - windows[:, _RING.to(windows.device)].topk(4).values
+
+
+def _sharpness(psf: Tensor | None, step: int) -> Tensor:
+    """The most that a point source stands above those neighbours, as a share of its height."""
+    if psf is None:
+        line = torch.exp(-(torch.arange(-2.0, 3) ** 2) / (2 * _SHARPEST**2))
+        psf = line[:, None] * line
+    psf = functional.pad(psf.float(), (2 * step,) * 4)[None]
+    height, above = _peaks(_windows(psf, (psf > 0.5 * psf.max()).nonzero(as_tuple=True), step))
+    return (above / height.clamp_min(0.05 * psf.max())).amax(0).clamp(0.1, 1)
+
+
+def outliers(planes: Tensor, noise: float, psf: Tensor | None, step: int = 1) -> tuple[tuple[Tensor, ...], Tensor]:
+    """The places in (C, h, w) that are sharper than the optics allow, and what their neighbours expect there.
+
+    `noise` is even. Pixels `step` apart are of one colour, as in a mosaic.
+    """
+    if min(planes.shape[1:]) <= 4 * step:
+        return planes.new_zeros(3, 0).long().unbind(), planes.new_zeros(0)
+    padded = functional.pad(planes, (step,) * 4, "reflect")
+    near = [padded[:, row : row + planes.shape[1], column : column + planes.shape[2]]
+            for row, column in ((0, step), (2 * step, step), (step, 0), (step, 2 * step))]  # fmt: skip
+    excess = planes - (near[0] + near[1]).add_(near[2]).add_(near[3]).div_(4)
+    where = (excess.abs() > _SIGNIFICANT / 2 * noise).nonzero(as_tuple=True)
+    sign = excess[where].sign()[:, None]
+    windows = sign * _windows(planes, where, step)
+    (height, above), allowed = _peaks(windows), _sharpness(psf, step).to(planes)
+    sharp = above - 2 * noise > (allowed + (1 - allowed) / 2).clamp_max(0.97) * height - 4 * noise
+    sharp &= (allowed < 0.95) & (above > _SIGNIFICANT * noise)
+    quartiles = windows.quantile(windows.new_tensor([0.2, 0.7]), 1)
+    faulty = sharp.any(1) & (height[:, 0] > 4 * (quartiles[1] - quartiles[0]))
+    if step > 1:  # light would have reached the other colours beside it
+        beside = sign * _windows(excess, where, 1)[:, _RING.to(planes.device)]
+        faulty &= beside.amax(1) < 0.05 * height[:, 0] + 3 * noise
+    faulty &= faulty.count_nonzero() <= _MOST_FAULTY * planes.numel()
+    expected = sign[:, 0] * windows[:, _RING.to(planes.device)].quantile(0.5, 1)
+    return tuple(at[faulty] for at in where), expected[faulty]
