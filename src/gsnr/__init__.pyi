@@ -29,7 +29,8 @@ from .operators.hadamard import Hadamard as Hadamard
 from .operators.kspace import KSpace as KSpace
 from .operators.matrix import Matrix as Matrix
 from .restoration.export import to_deepinv as to_deepinv
-from .restoration.restorer import Restorer as Restorer, Result as Result, restore as restore
+from .restoration.restorer import Restorer as Restorer, restore as restore
+from .restoration.result import Result as Result
 from .restoration.settings import Settings as Settings
 from .restoration.simulation import simulate as simulate
 from .sensors.sensor import Sensor as Sensor

@@ -57,12 +57,16 @@ class Fidelity:
     sensor: Sensor = field(default_factory=Sensor)
     floor: float | None = None
 
+    def errors(self, x: Tensor) -> Tensor:
+        """How far each measurement of `x` is off, in units in which the noise is even."""
+        return self.operator.forward(x) - self.y
+
     def value(self, x: Tensor) -> Tensor:
-        misfit = self.operator.forward(x) - self.y
+        misfit = self.errors(x)
         return inner(misfit, misfit).flatten() / 2
 
     def grad(self, x: Tensor) -> Tensor:
-        return self.operator.backward(self.operator.forward(x) - self.y)
+        return self.operator.backward(self.errors(x))
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
         return self._floored(self.operator.data_prox(v, self.y, 1 / step, effort))

@@ -12,7 +12,8 @@ from gsnr.objective.fidelity import Fidelity
 from gsnr.sensors.curves import Curve
 
 type Misfit = Callable[[Tensor], tuple[Tensor, Tensor | float]]
-K = dict(rounds=2, limit=6, tol=0.05, pre=0.1, rim=2, doubt=0.1, mode=2, least=0.1)
+_NEWTON_STEPS, _EFFORT = 2, Effort(0.05, 6)  # the solver's next step corrects what these leave
+_RIM, _GUESSED, _LEAST_WEIGHT = 2, 0.1, 0.1  # pixels; the share of clipped light that may fall there instead
 
 
 def _local_maximum(x: Tensor, radius: int) -> Tensor:
@@ -26,6 +27,7 @@ class RecordedFidelity(Fidelity):
     """½ ⟨r, P r⟩ for coded pictures u, where r is the weighted misfit of H decode(u).
 
     `y` is coded too, so that `Fidelity(operator, y)` is a rough form of this fit with as much curvature.
+    Weights that depend on u count as constants in the gradient.
 
     Parameters
     ----------
@@ -34,11 +36,11 @@ class RecordedFidelity(Fidelity):
     misfit
         From the light that H passes to its error in even units, and that error's slope.
     weights
-        For each measurement: 1, or less if it is in doubt.
+        1 for each measurement that counts, and 0 for the rest.
     bounds
         1 where y means "at least this", −1 where it means "at most this", and otherwise 0.
-    spills
-        Whether H spreads light, so that clipping puts the values beside it in doubt.
+    spill
+        If H spreads light, the noise against which clipped light puts the values beside it in doubt.
     photon
         The light of one, if the coding evens out their noise.
     precision
@@ -49,59 +51,67 @@ class RecordedFidelity(Fidelity):
     misfit: Misfit
     weights: Tensor
     bounds: Tensor | None = None
-    spills: bool = False
+    spill: float = 0.0
     photon: float = 0.0
     precision: LinearMap = lambda errors: errors
 
-    def _errors(self, u: Tensor) -> tuple[Tensor, Tensor]:
+    def _linearised(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """r, and its slope in the light that H passes."""
-        errors, slope = self.misfit(self.operator.forward(self.curve.decode(u)))
-        weights = self.weights
+        (errors, slope), weights = self.misfit(self.operator.forward(self.curve.decode(u))), self.weights
         if self.bounds is not None:
             beyond = errors.detach() * self.bounds
             weights = weights * (beyond <= 0)
-            if self.spills:
-                # Light that was clipped is only guessed, and so is the part of it that falls beside.
-                guessed = _local_maximum(beyond.clamp_min(0), K["rim"]) * (K["doubt"] / self.sensor.noise)
-                weights = weights * (1 + guessed.square()).rsqrt().clamp_min(K["least"])
+            if self.spill:
+                doubt = _local_maximum(beyond.clamp_min(0), _RIM) * (_GUESSED / self.spill)
+                weights = weights * (1 + doubt.square()).rsqrt().clamp_min(_LEAST_WEIGHT)
         return weights * errors, weights * slope
 
+    def errors(self, x: Tensor) -> Tensor:
+        return self._linearised(x)[0]
+
     def value(self, x: Tensor) -> Tensor:
-        errors = self._errors(x)[0]
+        errors = self.errors(x)
         return inner(errors, self.precision(errors)).flatten() / 2
 
     def grad(self, x: Tensor) -> Tensor:
-        errors, outer = self._errors(x)
+        errors, outer = self._linearised(x)
         return self.curve.slope(x) * self.operator.backward(outer * self.precision(errors))
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
         """By Gauss-Newton steps."""
-        u = self._floored(v)
-        for _ in range(K["rounds"]):
-            d = self._newton_step(u, v, 1 / step)
-            lit = self.curve.encode(self.curve.decode(u) + self.curve.slope(u) * d)
-            u = self._floored([u + d, lit, torch.where(d > 0, lit, u + d)][K["mode"]])
+        u, (count, effort) = (
+            self._floored(v),
+            (50, Effort(1e-6, 200)) if effort.strict else (_NEWTON_STEPS, _EFFORT),
+        )
+        for _ in range(count):
+            change = self._newton_step(u, v, 1 / step, effort)
+            # A step up is taken in light, and one down in the code: either way the shorter of the two.
+            lit = self.curve.encode(self.curve.decode(u) + self.curve.slope(u) * change)
+            u = self._floored(torch.where(change > 0, lit, u + change))
         return u
 
-    def _newton_step(self, u: Tensor, v: Tensor, damping: float) -> Tensor:
-        (errors, outer), slope, operator = self._errors(u), self.curve.slope(u), self.operator
+    def _newton_step(self, u: Tensor, v: Tensor, damping: float, effort: Effort) -> Tensor:
+        (errors, outer), slope, operator = self._linearised(u), self.curve.slope(u), self.operator
 
         def back(errors: Tensor) -> Tensor:
             return slope * operator.backward(outer * self.precision(errors))
 
-        def hessian(d: Tensor) -> Tensor:
-            return back(outer * operator.forward(slope * d)).add(d, alpha=damping)
+        def hessian(change: Tensor) -> Tensor:
+            return back(outer * operator.forward(slope * change)).add(change, alpha=damping)
 
-        pre = operator.preconditioner(damping + K["pre"] * operator.norm**2 * (0.2 if self.curve == Curve() else 1)) if K["pre"] else None
-        return cg(hessian, damping * (v - u) - back(errors), Effort(K["tol"], K["limit"]), pre)
+        # The more the weights vary, the less can the operator's own weak directions be relied on.
+        unevenness = (0.1 if isinstance(slope, Tensor) else 0.02) * operator.norm**2
+        return cg(
+            hessian, damping * (v - u) - back(errors), effort, operator.preconditioner(damping + unevenness)
+        )
 
     def consistent(self, x: Tensor, effort: Effort = EXACT) -> Tensor:
-        """`x`, with the light back that averaging in a curved coding loses: up to half a photon a pixel."""
+        """`x`, with the light back that averaging in a curved coding loses: up to a photon in each pixel."""
         x = self._floored(x)
         if not self.photon:
             return x
-        light = self.curve.decode(x)
-        share = 1 - torch.exp(-2 * (light - self.curve.decode(x.new_zeros(()))).clamp_min(0) / self.photon)
-        errors, weights = self._errors(x)
+        light, dark = self.curve.decode(x), self.curve.decode(x.new_zeros(()))
+        share = 1 - torch.exp(-2 * (light - dark).clamp_min(0) / self.photon)
+        errors, weights = self._linearised(x)
         lost = -inner(errors, weights.sign()) / inner(weights, self.operator.forward(share)).clamp_min(1e-30)
         return self.curve.encode(light + lost.clamp(0, self.photon) * share)

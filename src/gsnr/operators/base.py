@@ -357,6 +357,11 @@ def least_damping(operator: Operator) -> float:
     return (MODEL_ERROR * operator.norm) ** 2 * operator.ill_conditioned
 
 
+def blurs(operator: Operator) -> bool:
+    """Whether the measurements are a picture that has lost its sharpness, which restoring amplifies."""
+    return operator.structure.averages and operator.ill_conditioned
+
+
 def selection(operator: Operator) -> Tensor:
     """Which values an operator that `selects` reads, for one channel if it is channelwise."""
     part = operator.with_channels(None)

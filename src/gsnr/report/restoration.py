@@ -12,7 +12,7 @@ from gsnr.linalg.krylov import Effort
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import MODEL_ERROR, Operator, brief_settings, least_damping
 from gsnr.report.page import PREVIEW_SIDE, picture_url, reduced, render
-from gsnr.restoration.restorer import Result
+from gsnr.restoration.result import Result
 
 _WINDOW = 512  # of a large picture; reducing its inferred part would average the fine detail away
 _EFFORT = Effort(1e-3, 100)

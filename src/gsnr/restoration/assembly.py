@@ -17,7 +17,7 @@ from gsnr.networks.compact import CompactNet
 from gsnr.objective.problem import Problem
 from gsnr.predictors.learned import Prediction
 from gsnr.restoration.recipes import Recipe
-from gsnr.restoration.schedules import K, Schedule
+from gsnr.restoration.schedules import Schedule
 from gsnr.restoration.settings import Settings
 from gsnr.solvers import pnp
 from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
@@ -27,7 +27,7 @@ from gsnr.solvers.pipelines import load_prior
 from gsnr.space import Space
 
 _SECOND_PASS_UP_TO = 2**18  # grey pixels; a second, turned pass adds about 0.1 dB in under a second
-_TURNED_PASSES_UP_TO = 2**20  # values; where one pass is all, three more add about 0.15 dB
+_TURNED_PASSES_UP_TO = 2**20  # values; where one pass is all, three more add about 0.1 dB
 _KEPT_BYTES = 400  # for each pixel and channel of a network's widest layer, until its gradient is taken
 _DIP_STEPS = 600
 # steps, guidance and the last noise level, set on training photographs
@@ -77,8 +77,12 @@ def plug_and_play(
         denoiser, label = model.network.to(prediction.start.device), model.name
         small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
         twice = small and recipe.unrolled and not denoiser.training and not settings.equivariant
-        if recipe.once and space.size <= _TURNED_PASSES_UP_TO and not (settings.equivariant or denoiser.training):
-            flips = range(K["flips"])
+        if (
+            recipe.once
+            and space.size <= _TURNED_PASSES_UP_TO
+            and not (settings.equivariant or denoiser.training)
+        ):
+            flips = range(4)
         executor = model.executor(space, (0, 3) if twice else flips)
     elif callable(denoiser):
         label = getattr(denoiser, "__name__", type(denoiser).__name__)

@@ -1,24 +1,22 @@
 """What the measurements say about the noise and the picture, so that nobody has to supply it."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from gsnr.graphs.grid import Grid, Plate
-from gsnr.linalg.arrays import rms, single
+from gsnr.linalg.arrays import rms
 from gsnr.linalg.krylov import Effort
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator
 from gsnr.predictors.field import FieldMean
-from gsnr.restoration.noise import estimate_noise
-from gsnr.sensors.sensor import Sensor
 
 _GRAIN = 0.035  # of the contrast; fainter noise is the picture's grain, and is kept unless it is amplified
 _STRUCTURELESS = 0.8  # of the contrast; a louder "noise" is the picture itself
 _SAMPLE_PIXELS = 2**20
-K = dict(robust=2)
 
 
 def _rough_values(y: Tensor, operator: Operator) -> Tensor:
@@ -57,7 +55,7 @@ def _contrast(values: Tensor, top: float) -> float:
     if not values.is_complex():
         few = values[:, :: math.ceil(values.shape[1] / 2**14)] / top
         few = few.clamp(*few.quantile(few.new_tensor([0.01, 0.99]), 1, True))
-        contrast = min(contrast, max(K["robust"] * rms(few - few.mean(1, keepdim=True)), 0.02 * contrast))
+        contrast = min(contrast, max(2 * rms(few - few.mean(1, keepdim=True)), 0.02 * contrast))
     return top * max(contrast, 1e-4)
 
 
@@ -75,8 +73,21 @@ def is_grain(levels: Levels, texture: float, operator: Operator) -> bool:
     return not operator.ill_conditioned and not grain < levels.relative_noise(operator) < _STRUCTURELESS
 
 
-def background(planes: Tensor, k) -> float:
+def background(planes: Tensor) -> float:
     """A level that nothing in the scene is darker than. It is close only where most of it is plain sky."""
     means = functional.avg_pool2d(planes, min(4, *planes.shape[1:]), ceil_mode=True).flatten(1)
     darkest = means.amin(1)
-    return (darkest - k * (means.median(1).values - darkest)).min().item()
+    return (darkest - 2 * (means.median(1).values - darkest)).min().item()
+
+
+def busiest(plane: Tensor, sides: Sequence[int], period: int = 1) -> list[int]:
+    """The corner, on a multiple of `period`, of the part of (h, w) with these `sides` that has most edges."""
+    step = period * math.ceil(min(sides) / 16 / period)
+    coarse = functional.avg_pool2d(plane[None].abs(), step, ceil_mode=True)
+    detail = Grid()(coarse).abs()
+    sums = functional.avg_pool2d(detail, [max(side // step, 1) for side in sides], 1)[0]
+    corner = divmod(int(sums.argmax()), sums.shape[1])
+    return [
+        min(at * step, (whole - side) // period * period)
+        for at, whole, side in zip(corner, plane.shape, sides, strict=True)
+    ]

@@ -20,6 +20,7 @@ from gsnr.predictors.field import FieldMean, field_graph, field_weight
 from gsnr.predictors.learned import Prediction, corrected
 from gsnr.restoration.assembly import generative_solver, plug_and_play
 from gsnr.restoration.recipes import Recipe, Situation, recipe_for
+from gsnr.restoration.recording import Recording
 from gsnr.restoration.schedules import Schedule
 from gsnr.restoration.settings import (
     DENOISERS,
@@ -42,6 +43,9 @@ class Setup(Prediction):
     problem: Problem
     solver: Solver | None
     choices: dict[str, str]
+
+
+type Fit = tuple[Setup, Run]
 
 
 def _as_model(value: object, operator: Operator, kinds: tuple[str, ...]) -> Model:
@@ -147,6 +151,14 @@ class Reconstructor:
         method = "one pass" if recipe.once else f"{method}, {schedule.steps} steps"
         words = f"{method}, last σ {schedule.last * levels.unit:.3g}"
         return solver, {"denoiser": denoiser, "solver": words}
+
+    def fit(self, recording: Recording, progress: Progress = silent) -> Fit:
+        """Set up and solve for a `recording` of the whole picture or of a part."""
+        sides = None if recording.operator is self._operator else recording.operator.space.sides
+        setup = self.prepare(coded := recording.coded(), recording.levels, sides)
+        fidelity = recording.fidelity(setup.problem.fidelity, setup.scene)
+        setup = replace(setup, problem=replace(setup.problem, fidelity=fidelity))
+        return setup, self.solve(setup, progress, replace(fidelity, y=setup.scene.extend(coded)))
 
     def solve(self, setup: Setup, progress: Progress = silent, fidelity: Fidelity | None = None) -> Run:
         """Run the solver, and end on the data; those of `fidelity`, if they are there in higher precision."""

@@ -1,69 +1,46 @@
 """The main call: from a user's arrays to a result, picture by picture and tile by tile."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gsnr.errors import ConvergenceError, InputError
 from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode
-from gsnr.linalg.executor import Executor, Region, region
+from gsnr.linalg.executor import Executor, Region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
-from gsnr.operators.base import Operator, check_operator, measured_share
+from gsnr.operators.base import Operator, blurs, check_operator
+from gsnr.operators.diagonal import Denoising
+from gsnr.restoration.holes import fill_holes
+from gsnr.restoration.light import light_of
+from gsnr.restoration.reconstructor import Fit, Reconstructor, Setup
 from gsnr.restoration.recording import Recording
-from gsnr.restoration.sensing import record, white_noise
-from gsnr.restoration.reconstructor import Reconstructor, Setup
+from gsnr.restoration.residuals import doubted, residual
+from gsnr.restoration.result import Result
+from gsnr.restoration.sensing import record, white_levels, white_noise
 from gsnr.restoration.settings import GENERATIVE_SOLVERS, Options, Progress, Settings, silent
 from gsnr.sensors.sensor import Sensor
-from gsnr.solvers.driver import Step
 from gsnr.uncertainty.error_bars import calibration_for, half_widths
 
 _LEAST_MARGIN = {False: 24, True: 40}  # undoing a blur carries the effect of a tile's edge further in
 _PICTURES_IN_MEMORY = {True: 3, False: 20}  # working copies of the whole picture, with tiles and without
-_CALIBRATED_OPTIONS = ("noise", "model", "denoiser", "backend", "peak", "error_bars", "seed", "device")
-
-
-@dataclass(frozen=True)
-class Result:
-    """A restored picture, and how it came about.
-
-    Parameters
-    ----------
-    image
-        The picture, in the data's units: a tensor for a tensor, and otherwise a NumPy array.
-    status
-        "converged" if the iterates stopped moving, or "completed" if every planned step was taken.
-    history
-        Each step's change and time; of the last tile, if there were tiles.
-    sensor
-        As given or estimated.
-    residual
-        The RMS of H x − y over the measurements.
-    choices
-        The predictor, denoiser, solver and term, in words.
-    error_bars
-        The half-width of each value's 90% interval, if asked for.
-    parts
-        For a batch, each picture's own Result. The other details are then the first picture's.
-    """
-
-    image: Any
-    status: str
-    history: tuple[Step, ...] = ()
-    sensor: Sensor = field(default_factory=lambda: Sensor(noise=0.0))
-    residual: float = 0.0
-    choices: dict[str, str] = field(default_factory=dict)
-    error_bars: Any = None
-    parts: tuple[Result, ...] = ()
-
-    @property
-    def noise(self) -> float:
-        """The standard deviation that was assumed on each measurement."""
-        return self.sensor.noise or 0.0
+_PROBE = 192  # the side of the part of a large picture on which the instrument is checked
+_CALIBRATED_OPTIONS = (
+    "noise",
+    "denoise",
+    "model",
+    "denoiser",
+    "backend",
+    "peak",
+    "error_bars",
+    "seed",
+    "device",
+)
 
 
 class Restorer:
@@ -92,20 +69,31 @@ class Restorer:
         self._tiles = math.prod(map(len, self._executor.spans(operator.space.sides)))
         size = 4 * operator.space.size * _PICTURES_IN_MEMORY[self._tiles > 1]
         require_memory(size, f"a picture of {operator.shape}", "crop it")
+        self._denoises = self.settings.denoise or operator.is_identity
+        independent = structure.channelwise and operator.space.channels > 1 and not operator.space.colour
+        # Channels that share nothing each get their own levels and sensor.
+        apart = independent and not self.settings.ties_channels
+        self._channel = Restorer(operator.with_channels(1), **options) if apart else None
 
     @plain_mode()
-    def __call__(self, y: Data, progress: Progress | None = None) -> Result:
-        """Restore measurements `y`, with any batch axes, and tell `progress` the fraction done."""
+    def __call__(self, y: Data, progress: Progress | None = None, sensor: Sensor | None = None) -> Result:
+        """Restore measurements `y`, with any batch axes, and tell `progress` the fraction done.
+
+        A `sensor` takes the place of the one in the options.
+        """
         measurements, batch = self._checked(y)
         parts: list[Result] = []
 
+        reached = [0.0]
+
         def report(done: float) -> None:
-            (progress or silent)((len(parts) + done) / len(measurements))
+            reached[0] = max(reached[0], (len(parts) + done) / len(measurements))  # a second try starts over
+            (progress or silent)(reached[0])
 
         # An array has no use for gradients, and a user's network would pile them up.
         with torch.set_grad_enabled(isinstance(y, Tensor) and torch.is_grad_enabled()):
             for one in measurements.split(1):
-                parts.append(self._restore(one, self.settings.sensor, report))
+                parts.append(self._restore(one, sensor or self.settings.sensor, report))
 
         def as_given(pictures: list[Tensor], lead: tuple[int, ...]) -> Any:
             whole = torch.cat(pictures) if pictures[1:] else pictures[0]
@@ -123,11 +111,12 @@ class Restorer:
 
     @plain_mode()
     def prepare(self, y: Data) -> Setup:
-        """The problem, start and solver that one picture's `y` gets, to inspect or to solve another way."""
+        """The problem, start and solver for one picture's `y` with white noise, to solve in another way."""
         measurements, batch = self._checked(y)
         if batch or not measurements.any():
             raise InputError("prepare takes the measurements of one picture, and not all zero")
-        levels = self._record(measurements, white_noise(self.settings.sensor.noise)).levels
+        levels = white_levels(measurements, self.operator, self.settings.sensor.noise, self.settings.peak)
+        levels = self._absolute(levels)
         return self._reconstructor.prepare(measurements / levels.unit, levels)
 
     @plain_mode()
@@ -145,15 +134,10 @@ class Restorer:
             return measurements, batch
         return measurements.to(pick_device(self.settings.device)), batch
 
-    def _record(self, y: Tensor, sensor: Sensor) -> Recording:
-        settings, operator = self.settings, self.operator
-        denoise = settings.denoise or operator.is_identity
-        recording = record(y, operator, sensor, settings.peak, denoise)
-        levels = recording.levels
-        # A generative model knows absolute brightness.
-        if settings.solver in GENERATIVE_SOLVERS and not (settings.peak or recording.sensor.gain):
-            return replace(recording, levels=levels.in_unit(1.0)) if 0.05 < levels.unit < 1.5 else recording
-        return recording
+    def _absolute(self, levels: Levels) -> Levels:
+        """A generative model knows absolute brightness."""
+        absolute = self.settings.solver in GENERATIVE_SOLVERS and not self.settings.peak
+        return levels.in_unit(1.0) if absolute and 0.05 < levels.unit < 1.5 else levels
 
     def _calibration(self, levels: Levels) -> dict[str, Any]:
         """The error bars' numbers for this way of restoring, or a refusal if there are none."""
@@ -168,46 +152,82 @@ class Restorer:
             )
         return calibration_for(predictor or denoiser, self.operator)
 
+    @plain_mode()
+    def residual(self, x: Data, y: Data, sensor: Sensor) -> float:
+        """What `Result.residual` is for another picture `x`, such as one that was rounded to be saved."""
+        pictures, (measurements, _) = self.operator.space.batch(x)[0], self._checked(y)
+        recording = Recording(self.operator, measurements, sensor, Levels(1.0, 0.0))
+        return residual(pictures.to(measurements.device), recording, self._executor)
+
     def _restore(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
         if not y.any():
             zeros = self.operator.backward(y)
-            return Result(zeros, "converged", error_bars=zeros.real.clone())
-        recording, sides = self._record(y, sensor), self.operator.space.sides
-        levels = recording.levels
-        calibration = self._calibration(levels) if self.settings.error_bars else None
+            return Result(zeros, "converged", sensor=white_noise(0.0), error_bars=zeros.real.clone())
+        if self._channel is None:
+            return self._restore_together(y, sensor, progress)
+        sensor.check_channels(count := y.shape[1])
+        parts = [
+            self._channel._restore(
+                one, sensor.channel(index), lambda done, at=index: progress((at + done) / count)
+            )  # type: ignore[misc]
+            for index, one in enumerate(y.split(1, 1))
+        ]
+        return Result.of_channels(parts)
+
+    def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
+        light = sensor.light or light_of(y, self.operator, sensor, self.settings)
+        recording = record(y, self.operator, replace(sensor, light=light), self.settings.peak, self._denoises)
+        if not recording.sensor.gain:
+            recording = replace(recording, levels=self._absolute(recording.levels))
+        recording, solved = self._trusted(recording, sensor, progress)
+        calibration = self._calibration(recording.levels) if self.settings.error_bars else None
         results: list[Result] = []
 
         def restore_tile(where: Region) -> Tensor:
-            size, part, operator = None, recording, self.operator
-            if self._tiles > 1:
-                size, scale = tuple(span.stop - span.start for span in where), sides[-1] // y.shape[-1]
-                part = part.part(tuple(slice(at.start // scale, at.stop // scale) for at in where))
-                operator = operator.patch(size) or operator
-            setup = self._reconstructor.prepare(coded := part.coded(operator), levels, size)
-            fidelity = part.fidelity(setup.problem.fidelity, setup.scene, operator)
-            setup = replace(setup, problem=replace(setup.problem, fidelity=fidelity))
-            run = self._reconstructor.solve(
-                setup, lambda done: progress((len(results) + done) / self._tiles), replace(fidelity, y=setup.scene.extend(coded))
+            part = recording.part(where)
+            setup, run = solved or self._reconstructor.fit(
+                part, lambda done: progress((len(results) + done) / self._tiles)
             )
             results.append(Result(None, run.status, run.history, choices=setup.choices))
-            self.debug = run, setup, recording
             x = setup.scene.crop(run.x)
             if calibration is None:
                 return part.picture(x)
             return torch.cat([part.picture(x), half_widths(calibration, setup, x).to(x) * part.slope(x)])
 
-        stack = self._executor.blend(restore_tile, sides)
-        return replace(
-            results[-1],
-            image=stack[:1],
-            sensor=recording.sensor,
-            choices=results[-1].choices | recording.notes | ({"tiles": str(self._tiles)} if self._tiles > 1 else {}),
-            error_bars=stack[1:].real,
+        stack = self._executor.blend(restore_tile, self.operator.space.sides)
+        image, bars = stack[:1], stack[1:].real
+        if self.operator.structure.selects and (observed := self.operator.structure.observed) is not None:
+            known = observed.like(image)
+            image = fill_holes(image, known)
+            if not (self._denoises or sensor.noise or sensor.gain):
+                image, bars = torch.where(known, y, image), bars * ~known
+        misfit = residual(image, replace(recording, y=y), self._executor)
+        if not math.isfinite(misfit):
+            raise ConvergenceError("the result holds NaN or infinity; check the model and the operator")
+        last, tiles = results[-1], {"tiles": str(self._tiles)} if self._tiles > 1 else {}
+        choices = last.choices | tiles | recording.notes
+        return Result(
+            image, last.status, last.history, recording.sensor, recording.noise, misfit, choices, bars
         )
+
+    def _trusted(
+        self, recording: Recording, given: Sensor, progress: Progress
+    ) -> tuple[Recording, Fit | None]:
+        """With more noise if the instrument does not explain the data; and the fit, if that is done already."""
+        tuned = set(self.settings.given) - set(_CALIBRATED_OPTIONS) or self._reconstructor.denoiser is None
+        if tuned or given.noise is not None or not blurs(self.operator):
+            return recording, None
+        small = self._tiles == 1 and math.prod(self.operator.space.sides) <= 4 * _PROBE**2
+        probe = recording if small else recording.busiest(_PROBE + 4 * self.operator.structure.reach)
+        whole = probe.operator is self.operator
+        fit = self._reconstructor.fit(probe, progress if whole else silent)
+        if gentler := doubted(recording, probe, *fit):
+            return gentler, None
+        return recording, fit if whole else None
 
 
 def restore(
-    y: Data, operator: Operator, *, progress: Progress | None = None, **options: Unpack[Options]
+    y: Data, operator: Operator | None = None, *, progress: Progress | None = None, **options: Unpack[Options]
 ) -> Result:
     """Restore the picture behind some measurements.
 
@@ -216,10 +236,10 @@ def restore(
     y
         The measurements, channels first and with any batch axes.
     operator
-        The instrument.
+        The instrument. Without one, `y` is a single picture to denoise.
     progress
         Called with the fraction done.
     **options
         See `Settings`.
     """
-    return Restorer(operator, **options)(y, progress)
+    return Restorer(Denoising(np.shape(y)) if operator is None else operator, **options)(y, progress)

@@ -54,13 +54,10 @@ def learned(operator: Operator, levels: Levels, solver: str) -> Schedule:
     return Schedule(max(first, 2 * last) * contrast, last * contrast, steps, 2.0, levels.noise**2)
 
 
-K = dict(s=1, flips=4)
-
-
 def denoising(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For measurements that are the picture itself, with noise."""
     noise = _floored(operator, levels)[0].noise
-    return Schedule(K["s"] * noise, K["s"] * noise, 1, 1.0, noise**2)
+    return Schedule(noise, noise, 1, 1.0, noise**2)
 
 
 def refining(operator: Operator, levels: Levels, solver: str) -> Schedule:

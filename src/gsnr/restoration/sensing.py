@@ -9,21 +9,22 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import single
+from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator
 from gsnr.restoration.estimates import background, is_grain, picture_levels
-from gsnr.restoration.light import light_of
 from gsnr.restoration.noise import estimate_noise, unexplained
 from gsnr.restoration.recording import Recording, curve_of, even_noise
 from gsnr.sensors import faults, jpeg
+from gsnr.sensors.aliasing import aliasing, softened
+from gsnr.sensors.curves import Curve
 from gsnr.sensors.photons import Photons, photon_noise, read_noise
-from gsnr.sensors.sensor import Sensor
+from gsnr.sensors.sensor import PerChannel, Sensor
 
-K = dict(bg=2)
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
 _WHITE_NOISE = Sensor(gain=0, offset=0, saturation=math.inf, black=-math.inf, light="coded", outliers=False)
 
 
-def white_noise(noise: float | None) -> Sensor:
+def white_noise(noise: PerChannel | None) -> Sensor:
     """A sensor with no fault but this `noise`."""
     return replace(_WHITE_NOISE, noise=noise)
 
@@ -92,53 +93,87 @@ def _check(sensor: Sensor, y: Tensor, operator: Operator) -> None:
         raise InputError("every value is at or above the saturation; give it in the data's own counts")
 
 
-def record(y: Tensor, operator: Operator, given: Sensor, peak: float | None, denoise: bool) -> Recording:
+def _repaired(coded: Tensor, operator: Operator, noise: float) -> tuple[Tensor, Tensor | None]:
+    """With a likely value in place of each outlier, and where those are."""
+    structure = operator.structure
+    psf = structure.kernel if structure.period == 1 else None
+    # Only where pixels are the sensor's own can a lone one be told from the scene.
+    if not noise or (psf is None and not (structure.selects and structure.observed is None)):
+        return coded, None
+    planes = coded.view(-1, *coded.shape[-2:])
+    where, likely = faults.outliers(planes, noise, psf, structure.period)
+    if not len(likely):
+        return coded, None
+    repaired = planes.index_put(where, likely).view(coded.shape)
+    return repaired, repaired != coded
+
+
+def _is_filtered(operator: Operator) -> bool:
+    """Whether it down-samples with a filter that reaches beyond a block, against aliasing."""
+    structure = operator.structure
+    return structure.kernel is not None and structure.lattice and structure.reach > structure.period
+
+
+def white_levels(y: Tensor, operator: Operator, noise: PerChannel | None, peak: float | None) -> Levels:
+    """The levels of one picture's measurements as they are, if white `noise` is their only fault."""
+    return record(y, operator, white_noise(noise), peak, as_is=True).levels
+
+
+def record(
+    y: Tensor,
+    operator: Operator,
+    given: Sensor,
+    peak: float | None = None,
+    denoise: bool = False,
+    as_is: bool = False,
+) -> Recording:
     """For one picture's measurements, not all zero. Unless told to `denoise`, it keeps a picture's grain."""
     _check(given, seen := y.detach(), operator)
-    origin, of_light = (0.0, True) if given.light == "linear" else _origin(seen, operator)
-    sensor = _with_clipping(given, seen, operator)
-    sensor = replace(sensor, light=given.light or light_of(seen, operator, sensor))
-    if origin:
-        seen = operator.measurements(seen - origin)[0]
-    scale = (peak or 1.0) if sensor.light == "linear" else torch.linalg.vector_norm(seen, math.inf).item()
+    linear, notes = given.light == "linear", {}
+    origin, of_light = (0.0, linear) if linear or as_is else _origin(seen, operator)
+    sensor = _with_clipping(replace(given, light=given.light or "coded"), seen, operator)
+    seen = operator.measurements(seen - origin)[0] if origin else seen
+    scale = (peak or 1.0) if linear else torch.linalg.vector_norm(seen, math.inf).item()
     seen = single(seen / scale)
+
     scaled, texture = _with_photons(sensor.rescaled(1 / scale, -origin / scale), seen, operator)
-    counts = bool(np.any(scaled.gain or 0)) and sensor.light != "linear"
-    coded = operator.measurements(curve_of(scaled).encode(seen))[0] if counts else seen
-    if scaled.noise is None and not scaled.gain:
-        level, texture = estimate_noise(coded, operator)
+    counts = bool(np.any(scaled.gain or 0)) and not linear
+    curve = curve_of(scaled) if counts else Curve()
+    coded = operator.measurements(curve.encode(seen))[0] if counts else seen
+    if scaled.noise is None:
+        level, texture = estimate_noise(coded, operator) if not scaled.gain else (0.0, 1.0)
         scaled = replace(scaled, noise=level)
-    noise, faulty, notes = even_noise(scaled), None, {}
+    noise = even_noise(scaled)
 
-    psf = operator.structure.kernel if operator.structure.period == 1 else None
-    mosaic = operator.structure.lattice and operator.structure.selects
-    unscaled = psf is not None or mosaic or operator.is_identity
-    if given.outliers and noise and unscaled and not given.jpeg:
-        planes = coded.view(-1, *coded.shape[-2:])
-        where, likely = faults.outliers(planes, noise, psf, operator.structure.period)
-        if len(likely):
-            faulty = torch.zeros_like(planes, dtype=torch.bool).index_put_(where, likely.new_ones((), dtype=torch.bool))
-            coded, faulty = planes.index_put(where, likely).view(y.shape), faulty.view(y.shape)
-            likely = curve_of(scaled).decode(likely) if counts else likely
-            y = y.reshape(planes.shape).index_put(where, likely.to(y.dtype) * scale + origin).view(y.shape)
-            notes["outliers"] = f"{len(likely)} hot, dead or struck pixel{'s' * (len(likely) > 1)} ignored"
-
+    coded, faulty = _repaired(coded, operator, noise) if given.outliers and not given.jpeg else (coded, None)
+    if faulty is not None:
+        y, count = torch.where(faulty, curve.decode(coded).to(y.dtype) * scale + origin, y), int(faulty.sum())
+        notes["outliers"] = f"{count} hot, dead or struck pixel{'s' * (count > 1)} ignored"
     stated = given.noise is not None or bool(given.gain)
-    if not stated and not given.jpeg:
-        noise = max(noise, unexplained(coded, operator))
     if given.jpeg and given.noise != 0:
         noise = math.hypot(noise, jpeg.rounding_noise(given.jpeg) / scale)
+    elif not (stated or counts or linear) and np.isinf(scaled.saturation or 0).all():
+        noise = max(noise, unexplained(coded, operator))
+
     levels, top = picture_levels(coded, operator, noise)
     if not (stated or denoise or given.jpeg) and is_grain(levels, texture, operator):
+        levels, top = picture_levels(curve.decode(coded), operator, 0.0) if counts else (levels, top)
         levels, scaled, counts = replace(levels, noise=0.0), replace(scaled, noise=0.0, gain=0.0), False
-        levels = picture_levels(seen, operator, 0.0)[0] if coded is not seen else levels
+    if not (stated or as_is or levels.noise) and _is_filtered(operator):
+        if weight := aliasing(seen.view(-1, *seen.shape[-2:]), noise):
+            y = softened(y, weight)
+            notes["mismatch"] = (
+                "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
+            )
+
     sensor = replace(sensor, **scaled.rescaled(scale, origin).numbers() | sensor.numbers())
-    sensor = replace(sensor, offset=given.offset or 0.0) if not counts else sensor
-    if counts and given.black is None:  # no photons is a count like any other
+    if not counts:
+        sensor = replace(sensor, offset=given.offset or 0.0)
+    elif given.black is None:  # no photons is a count like any other
         sensor = replace(sensor, black=-math.inf)
-    least = float(np.min(sensor.offset or 0)) if of_light or counts or given.offset is not None else None
-    if (view := _planes(seen, operator)) and view[1].all():
-        least = max(-math.inf if least is None else least, background(view[0], K["bg"]) * scale + origin)
-    curved = counts or sensor.light == "linear"
-    levels = replace(levels, unit=scale, white=not sensor.jpeg).in_unit(scale if curved else peak or scale * top)
-    return Recording(y, sensor, levels, origin, least, faulty, notes=notes)
+    floors = [np.min(sensor.offset or 0).item()] if of_light or counts or given.offset else []
+    if levels.noise and not as_is and (view := _planes(seen, operator)) and view[1].all():
+        floors.append(background(view[0]) * scale + origin)
+    levels = replace(levels, unit=scale, white=not given.jpeg)
+    levels = levels if counts or linear else levels.in_unit(peak or scale * top)
+    return Recording(operator, y, sensor, levels, origin, max(floors, default=None), faulty, notes=notes)

@@ -185,6 +185,12 @@ class Settings:
         plain = {name: value for name, value in vars(self).items() if isinstance(value, Real | str | None)}
         return [name for name in usual if name not in plain or plain[name] != usual[name]]
 
+    @property
+    def ties_channels(self) -> bool:
+        """Whether a user's own model, graph or count of modes speaks of all channels together."""
+        named = self.model in ("auto", "none") and self.denoiser in DENOISERS and isinstance(self.solver, str)
+        return not named or bool({"graph", "modes", "diffusion_model"} & set(self.given))
+
     def _without_effect(self) -> dict[str, str]:
         """For each such option, the one that is the cause."""
         solver = self.solver if isinstance(self.solver, str) else None

@@ -50,12 +50,15 @@ class Terms:
         errors, form, power = prediction.trusted, settings.penalty, operator.norm**2
         if not settings.term:
             return None, "none"
+        if operator.nullity == 0 and settings.modes is None:
+            return None, "not needed, as the instrument hides nothing"
         if not (self._asked or errors or smooths):
             if prediction.errors:
-                return None, "none: it gained nothing on this predictor's held-out pictures"
-            return None, "none: the Gaussian-field mean has nothing to add to this denoiser"
-        if operator.nullity == 0 and settings.modes is None:
-            return None, "none: the operator has no null space"
+                return (
+                    None,
+                    "not used, as it did not help this model in validation; set gamma to try it anyway",
+                )
+            return None, "not needed with this denoiser; a model from gsnr train would add a prediction"
 
         graph = term_graph(operator, levels.colour)
         if self._graph is not None:

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor
+
+_BRIGHTEST = 1e4  # times the brightest measurement
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Curve:
 @dataclass(frozen=True)
 class SRGB(Curve):
     def encode(self, light: Tensor) -> Tensor:
-        return 1.055 * light.clamp_min(0.0031308) ** (1 / 2.4) - 0.055 + 12.92 * (light - 0.0031308).clamp_max(0)
+        return (
+            1.055 * light.clamp_min(0.0031308) ** (1 / 2.4) - 0.055 + 12.92 * (light - 0.0031308).clamp_max(0)
+        )
 
     def decode(self, coded: Tensor) -> Tensor:
         return ((coded.clamp_min(0.04045) + 0.055) / 1.055) ** 2.4 + (coded - 0.04045).clamp_max(0) / 12.92
@@ -57,16 +60,20 @@ class Anscombe(Curve):
     def _least_slope(self) -> float:
         return self._span * self.knee * math.sinh(2 * self._angle(0))
 
+    def _rise(self, coded: Tensor) -> Tensor:
+        """Limited, so that a denoiser's overshoot cannot overflow."""
+        return (coded * self._span).clamp(0, self._angle(_BRIGHTEST) - self._angle(0))
+
     def encode(self, light: Tensor) -> Tensor:
         above = light - self.dark
         angle = ((above.clamp_min(0) + self.toe) / self.knee).sqrt().asinh()
         return (angle - self._angle(0)) / self._span + above.clamp_max(0) / self._least_slope
 
     def decode(self, coded: Tensor) -> Tensor:
-        rise = coded.clamp_min(0) * self._span
+        rise = self._rise(coded)
         # sinh² a − sinh² b, as a product that does not cancel.
         above = self.knee * rise.sinh() * (rise + 2 * self._angle(0)).sinh()
         return above + coded.clamp_max(0) * self._least_slope + self.dark
 
     def slope(self, coded: Tensor) -> Tensor:
-        return self._span * self.knee * (2 * (coded.clamp_min(0) * self._span + self._angle(0))).sinh()
+        return self._span * self.knee * (2 * (self._rise(coded) + self._angle(0))).sinh()

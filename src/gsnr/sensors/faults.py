@@ -38,7 +38,9 @@ def _windows(planes: Tensor, where: tuple[Tensor, ...], step: int) -> Tensor:
 def _peaks(windows: Tensor) -> tuple[Tensor, Tensor]:
     """How far the centre stands above the background, and above each of its 3 brightest neighbours."""
     centre = windows[:, 12:13]
-    return centre - windows.quantile(0.3, 1, True), centre - windows[:, _RING.to(windows.device)].topk(4).values
+    return centre - windows.quantile(0.3, 1, True), centre - windows[:, _RING.to(windows.device)].topk(
+        4
+    ).values
 
 
 def _sharpness(psf: Tensor | None, step: int) -> Tensor:
@@ -51,7 +53,9 @@ def _sharpness(psf: Tensor | None, step: int) -> Tensor:
     return (above / height.clamp_min(0.05 * psf.max())).amax(0).clamp(0.1, 1)
 
 
-def outliers(planes: Tensor, noise: float, psf: Tensor | None, step: int = 1) -> tuple[tuple[Tensor, ...], Tensor]:
+def outliers(
+    planes: Tensor, noise: float, psf: Tensor | None, step: int = 1
+) -> tuple[tuple[Tensor, ...], Tensor]:
     """The places in (C, h, w) that are sharper than the optics allow, and what their neighbours expect there.
 
     `noise` is even. Pixels `step` apart are of one colour, as in a mosaic.
@@ -68,8 +72,8 @@ def outliers(planes: Tensor, noise: float, psf: Tensor | None, step: int = 1) ->
     (height, above), allowed = _peaks(windows), _sharpness(psf, step).to(planes)
     sharp = above - 2 * noise > (allowed + (1 - allowed) / 2).clamp_max(0.97) * height - 4 * noise
     sharp &= (allowed < 0.95) & (above > _SIGNIFICANT * noise)
-    quartiles = windows.quantile(windows.new_tensor([0.2, 0.7]), 1)
-    faulty = sharp.any(1) & (height[:, 0] > 4 * (quartiles[1] - quartiles[0]))
+    quartiles = windows.quantile(windows.new_tensor([0.1, 0.75]), 1)
+    faulty = sharp.any(1) & (height[:, 0] > 5 * (quartiles[1] - quartiles[0]))
     if step > 1:  # light would have reached the other colours beside it
         beside = sign * _windows(excess, where, 1)[:, _RING.to(planes.device)]
         faulty &= beside.amax(1) < 0.05 * height[:, 0] + 3 * noise

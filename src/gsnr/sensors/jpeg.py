@@ -14,16 +14,15 @@ from gsnr.sensors.sensor import Compression
 _SIDE = 8
 _YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 _BASIS = np.kron(*[scipy.fft.dct(np.eye(_SIDE), axis=0, norm="ortho")] * 2)
-K = dict(share=1.0, typical=2.0, chroma=1.0)
 
 
 def _variances(jpeg: Compression) -> np.ndarray:
-    return K["share"] * (jpeg.tables.astype(float) / 255) ** 2 / 12
+    return (jpeg.tables.astype(float) / 255) ** 2 / 12
 
 
 def rounding_noise(jpeg: Compression) -> float:
-    """The white noise that does about as much harm: that of the coarse detail, where pictures have most."""
-    return K["typical"] * float(np.sqrt(_variances(jpeg)[0, :3, :3].mean()))
+    """The white noise that does about as much harm: twice the error in coarse detail."""
+    return 2 * float(np.sqrt(_variances(jpeg)[0, :3, :3].mean()))
 
 
 def _components(jpeg: Compression, channels: int) -> tuple[Tensor, list[tuple[int, int]]]:
@@ -34,7 +33,9 @@ def _components(jpeg: Compression, channels: int) -> tuple[Tensor, list[tuple[in
 
 def _padding(sides: Sequence[int], origin: Sequence[int], cell: Sequence[int]) -> list[int]:
     """What makes whole cells of a picture in which one starts at `origin`, in the order of `pad`."""
-    ends = [(-start % step, (start - side) % step) for side, start, step in zip(sides, origin, cell, strict=True)]
+    ends = [
+        (-start % step, (start - side) % step) for side, start, step in zip(sides, origin, cell, strict=True)
+    ]
     return [*ends[1], *ends[0]]
 
 
@@ -54,7 +55,9 @@ def precision(jpeg: Compression, channels: int, noise: float, origin: Sequence[i
         samples = functional.pad(plane, pads)
         samples = samples if cell == (1, 1) else functional.avg_pool2d(samples, cell)
         tiles = samples.unflatten(2, (-1, _SIDE)).unflatten(1, (-1, _SIDE)).transpose(2, 3)
-        samples = (tiles.flatten(3) @ block.like(plane)).view(tiles.shape).transpose(2, 3).reshape(samples.shape)
+        samples = (
+            (tiles.flatten(3) @ block.like(plane)).view(tiles.shape).transpose(2, 3).reshape(samples.shape)
+        )
         return functional.pad(_spread(samples / (cell[0] * cell[1]), cell), [-pad for pad in pads])
 
     def apply(errors: Tensor) -> Tensor:
@@ -81,7 +84,9 @@ def as_stored(y: Tensor, jpeg: Compression, origin: Sequence[int]) -> Tensor:
     sharp = chroma
     for _ in range(3):
         lost = functional.avg_pool2d(chroma, jpeg.subsampling) - functional.avg_pool2d(
-            functional.interpolate(functional.avg_pool2d(sharp, jpeg.subsampling), chroma.shape[-2:], mode="bilinear"),
+            functional.interpolate(
+                functional.avg_pool2d(sharp, jpeg.subsampling), chroma.shape[-2:], mode="bilinear"
+            ),
             jpeg.subsampling,
         )
         sharp = sharp + 1.4 * functional.interpolate(lost, chroma.shape[-2:], mode="bilinear")

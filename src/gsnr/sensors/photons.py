@@ -84,7 +84,11 @@ def photon_noise(plane: Tensor, usable: Tensor, offset: float | None = None) -> 
     best = cost[:-1].argmin()
     gain = np.exp(scales[costs[:, best].argmin(), best])
     sources = plane.max().item() - np.median(level) > _SOURCE * np.sqrt(np.median(variance))
-    sparse = sources and np.median(texture) < 1.2 and np.ptp(np.quantile(level, [0, 0.5])) ** 2 < np.median(variance)
+    sparse = (
+        sources
+        and np.median(texture) < 1.2
+        and np.ptp(np.quantile(level, [0, 0.5])) ** 2 < np.median(variance)
+    )
     spread = (level.max() - roots[best]) / (level.min() - roots[best])
     # A few sources on a plain sky cannot show their noise, and it is safer to expect some.
     if cost[-1] - cost[best] < (-_EVIDENCE if sparse else _EVIDENCE) or (spread < 1.6 and not sparse):
@@ -96,7 +100,9 @@ def photon_noise(plane: Tensor, usable: Tensor, offset: float | None = None) -> 
 
 def read_noise(plane: Tensor, usable: Tensor, gain: float, offset: float | None) -> Photons:
     """The rest of the model, for a picture (h, w) whose `gain` is known."""
-    level, variance, *_ = _bands(_patches(plane, usable)[0]) if min(plane.shape) >= _SIDE else np.empty((4, 0))
+    level, variance, *_ = (
+        _bands(_patches(plane, usable)[0]) if min(plane.shape) >= _SIDE else np.empty((4, 0))
+    )
     root = np.median((level - variance / gain)[:5]) if len(level) else offset or 0.0
     offset = (max(root, 0) if plane.min() >= 0 else root) if offset is None else offset
     return Photons(gain, offset, np.sqrt(gain * max(offset - root, 0)))
