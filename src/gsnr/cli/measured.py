@@ -1,17 +1,18 @@
 """What a file holds of an instrument's measurements, and how their restoration becomes a picture again."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import gsnr
 from gsnr.cli.instruments.base import Instrument, flag
 from gsnr.cli.instruments.imaging import Mosaic, is_grey
 from gsnr.cli.options import unsaid
 from gsnr.errors import InputError
-from gsnr.files import Picture, check_size, is_raw, read_raw
+from gsnr.files import Picture, Raw, bled, check_size, is_raw, read_raw
 from gsnr.files.samples import has_range
 
 
@@ -22,6 +23,11 @@ class Measured:
     shape: tuple[int, ...]  # (C, H, W) of the picture that is solved for
     blank: Picture  # the result but for its values, to check the output with before the work
     finish: Callable[[np.ndarray], Picture]  # from restored (pages, *shape)
+    sensor: gsnr.Sensor  # what the options and the file say of it
+    counts: tuple[
+        Any, Any
+    ]  # the scale and shift from `pages` to the file's own counts, maybe for each channel
+    source: Picture | None = None  # unless it is a RAW file
 
 
 def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True) -> Measured:
@@ -33,13 +39,19 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
     pages, picture = instrument.read(path)
     channels, height, width = shape = instrument.shape_behind(pages.shape[1:])
     check_size(f"the result for {path}", height, width, len(pages) * channels)
+    if pages is picture.pixels and instrument.mixes:
+        pages = bled(picture).pixels
     if merge_grey and not instrument.encodes and is_grey(pages):
         pages, shape = pages[:, :1], (1, height, width)
 
     def finish(restored: np.ndarray) -> Picture:
         return picture.with_pixels(np.broadcast_to(restored, (len(restored), channels, height, width)))
 
-    return Measured(pages, instrument, shape, finish(np.zeros((len(pages), 1, 1, 1), np.float32)), finish)
+    blank, counts = (
+        finish(np.zeros((len(pages), 1, 1, 1), np.float32)),
+        (picture.count_scale, picture.count_offset),
+    )
+    return Measured(pages, instrument, shape, blank, finish, instrument.sensor(picture), counts, picture)
 
 
 def check_units(dtype: np.dtype, **levels: float | None) -> None:
@@ -54,7 +66,7 @@ def check_units(dtype: np.dtype, **levels: float | None) -> None:
 
 
 def _from_raw(path: Path, instrument: Instrument) -> Measured:
-    if instrument.kind not in (None, "blur", "bayer"):
+    if instrument.kind not in (None, "blur", "bayer", "denoise"):
         raise InputError(
             f"{path} is a camera RAW file; restore it to .tif first, then use --{instrument.kind}"
         )
@@ -64,6 +76,21 @@ def _from_raw(path: Path, instrument: Instrument) -> Measured:
         raise InputError(f"{path} states the layout {raw.pattern}, not {options['bayer']}; leave out --bayer")
     shape = (3, *raw.mosaic.shape)
     blank = Picture(np.broadcast_to(np.float32(0), (1, *shape)), np.dtype(np.uint16))
+    sensor, counts = _raw_sensor(raw, instrument), (raw.counts_per_unit, raw.black)
     return Measured(
-        raw.mosaic[None, None], Mosaic(**options), shape, blank, lambda pages: raw.develop(pages[0])
+        raw.mosaic[None, None],
+        Mosaic(**options),
+        shape,
+        blank,
+        lambda pages: raw.develop(pages[0]),
+        sensor,
+        counts,
     )
+
+
+def _raw_sensor(raw: Raw, instrument: Instrument) -> gsnr.Sensor:
+    """The file states its black and white levels, and the mosaic has them at 0 and 1."""
+    counted = gsnr.Sensor(gain=instrument.gain, offset=instrument.offset, saturation=instrument.saturation)
+    scale = 1 / np.array(raw.counts_per_unit)
+    given = counted.rescaled(scale, -scale * raw.black).numbers()
+    return replace(gsnr.Sensor(noise=instrument.noise, offset=0.0, saturation=1.0), **given)

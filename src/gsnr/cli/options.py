@@ -106,7 +106,7 @@ _NUMBERS = {"int": Count, "float": float, "bool": bool, "float | None": float, "
 _SOLVING = {
     name.replace("term", "no_term"): _NUMBERS.get(kind, str)
     for name, kind in get_annotations(Options, format=AnnotationFormat.STRING).items()
-    if name not in ("noise", "sensor", "error_bars")
+    if name not in ("noise", "sensor", "denoise", "error_bars")
 }
 _MEASURING = {name: kind for one in (*INSTRUMENTS, Instrument) for name, kind in get_annotations(one).items()}
 _MEASURING = {name: kind for name, kind in _MEASURING.items() if get_origin(kind) is not ClassVar}

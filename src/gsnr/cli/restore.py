@@ -1,12 +1,14 @@
 """`gsnr restore`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from cyclopts import Parameter
 
 import gsnr
 from gsnr.cli.instruments.base import RECORD_SUFFIXES, Instrument
@@ -23,13 +25,29 @@ from gsnr.cli.options import (
     typed,
 )
 from gsnr.cli.running import Request
+from gsnr.cli.summary import summary
 from gsnr.cli.task import Reservation, Task
 from gsnr.errors import InputError
-from gsnr.files import PICTURE_SUFFIXES, RAW_SUFFIXES, Picture, check_writable, encode_picture, is_raw
-from gsnr.restoration.settings import DENOISERS, Progress
+from gsnr.files import (
+    PICTURE_SUFFIXES,
+    RAW_SUFFIXES,
+    Picture,
+    as_float,
+    check_writable,
+    count_clipped,
+    encode_picture,
+    has_outline,
+    is_raw,
+    read_picture,
+    widened,
+    with_restored_alpha,
+)
+from gsnr.restoration.settings import DENOISERS, Progress, Settings
 
 _SIZES_KEPT = 8
-_ERROR_BAR_SUFFIXES = (".tif", ".tiff", ".npy")
+_TIFF = (".tif", ".tiff")
+_ERROR_BAR_SUFFIXES = (*_TIFF, ".npy")
+_TRAINING_FREE: dict[str, Any] = {"model": "none", "denoiser": "tv"}
 
 
 def restore(
@@ -38,6 +56,7 @@ def restore(
     *,
     output: Output,
     format: Format | None = None,
+    floats: Annotated[bool, Parameter(name="--float")] = False,
     error_bars: Path | None = None,
     report: Path | None = None,
     overwrite: bool = False,
@@ -55,6 +74,8 @@ def restore(
         The result, in the format that its suffix names. For a folder, a folder.
     format
         The format of a folder's results. By default each input's own, or a lossless one.
+    floats
+        Write a TIFF of floats in the input's counts, with no rounding or clipping.
     error_bars
         Also write the half-width of each value's 90% interval, as .tif or .npy. For a folder, a folder.
     report
@@ -72,10 +93,10 @@ def restore(
         options |= _absolute_paths(options)
     outputs = {"result": output, "error_bars": error_bars, "report": report}
     given = {role: path for role, path in outputs.items() if path is not None}
-    stated = typed(measuring) | typed(solving) | {"device": None}
+    stated = typed(measuring) | typed(solving) | {"device": None} | ({"float": True} if floats else {})
     request = Request(source, given, format, overwrite, instrument, stated, True)
     suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set())
-    job = Restoring(instrument, options)
+    job = Restoring(instrument, options, floats)
     return request.run(job, RECORD_SUFFIXES if instrument.encodes else suffixes, scheduler)
 
 
@@ -89,42 +110,56 @@ def _absolute_paths(options: dict[str, Any]) -> dict[str, str]:
 class Restoring:
     """A Job. `options` are keyword arguments of `gsnr.restore`."""
 
-    def __init__(self, instrument: Instrument, options: dict[str, Any]) -> None:
-        self._instrument, self._options = instrument, options
+    def __init__(self, instrument: Instrument, options: dict[str, Any], floats: bool = False) -> None:
+        self._instrument, self._options, self._floats = instrument, options, floats
         self._threads = threading.local()  # a Restorer serves one picture at a time
-        # A user's model or graph, or a count of modes, speaks of all three channels.
-        self._merge_grey = not (
-            options.keys() & {"graph", "modes", "diffusion_model"}
-            or options.get("model", "auto") not in ("auto", "none")
-            or "." in options.get("denoiser", "")
-        )
+        self._merge_grey = not Settings(**options).ties_channels
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Restoring, (self._instrument, self._options)
+        return Restoring, (self._instrument, self._options, self._floats)
 
     def __call__(self, reservation: Reservation, progress: Progress) -> list[str]:
         task = reservation.task
         measured = read_measured(task.source, self._instrument, merge_grey=self._merge_grey)
         self._check(task, measured)
-        restorer = self._restorer(measured.instrument, measured.shape, "error_bars" in task.outputs)
+        colour, errors = measured.blank.colour, "error_bars" in task.outputs
+        restorer = self._restorer(measured.instrument, measured.shape, colour, errors)
         pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
-        result = restorer(pages, progress)
-        parts, picture = result.parts, measured.finish(result.image)
+        result = restorer(pages, progress, measured.sensor)
+        picture = self._with_alpha(measured, measured.finish(result.image))
+        stored, notes = _stored(picture, task.outputs["result"], result, self._floats)
         with reservation.writing() as staged:
-            encode_picture(staged["result"], picture, task.outputs["result"])
-            if "error_bars" in staged:
-                bars = np.broadcast_to(result.error_bars, picture.pixels.shape)
-                bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack)
+            encode_picture(staged["result"], stored, task.outputs["result"])
+            parts = _as_saved(staged["result"], measured, restorer, result.parts)
+            if errors:
+                scale = picture.count_scale if stored is not picture else 1  # a wider type keeps the counts
+                bars = np.broadcast_to(result.error_bars * scale, picture.pixels.shape)
+                bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack, colour=picture.colour)
                 encode_picture(staged["error_bars"], bars_picture, task.outputs["error_bars"])
             if "report" in staged:
                 name = task.source.name + (f", page 1 of {len(parts)}" if len(parts) > 1 else "")
                 page = gsnr.report.restoration_page(name, pages[0], restorer.operator, parts[0])
                 staged["report"].write_bytes(page.encode(errors="backslashreplace"))
-        return self._summary(picture, parts)
+        return summary(measured, picture, parts, notes)
+
+    def _with_alpha(self, measured: Measured, picture: Picture) -> Picture:
+        source = measured.source
+        if source is None or source.alpha is None or not (measured.instrument.mixes and has_outline(source)):
+            return picture
+        restorer = gsnr.Restorer(
+            measured.instrument.operator((1, *measured.shape[1:])),
+            device=self._options.get("device"),
+            **({} if self._options.get("denoiser", "auto") == "auto" else _TRAINING_FREE),
+        )
+        return with_restored_alpha(
+            picture, restorer(source.alpha, sensor=gsnr.Sensor(gain=0, outliers=False)).image
+        )
 
     def _check(self, task: Task, measured: Measured) -> None:
         levels = {name: self._options.get(name) for name in ("strength", "peak")}
         check_units(measured.blank.dtype, noise=self._instrument.noise, **levels)
+        if self._floats and task.outputs["result"].suffix.lower() not in _TIFF:
+            raise InputError("--float is for TIFF files; write .tif, or for a folder give --format tif")
         check_writable(task.outputs["result"], measured.blank, overwrite=True)
         if not self._instrument.encodes:  # the result will span about the same values
             check_writable(
@@ -138,32 +173,52 @@ class Restoring:
             if bars.suffix.lower() not in _ERROR_BAR_SUFFIXES:
                 raise InputError(f"error bars are floats, which {bars} cannot hold; write .tif or .npy")
 
-    def _restorer(self, instrument: Instrument, shape: tuple[int, ...], error_bars: bool) -> gsnr.Restorer:
+    def _restorer(self, *key: Any) -> gsnr.Restorer:
         if not hasattr(self._threads, "restorer"):
             self._threads.restorer = lru_cache(_SIZES_KEPT)(partial(_new_restorer, self._options))
-        return self._threads.restorer(instrument, shape, error_bars)
-
-    def _summary(self, picture: Picture, parts: Sequence[gsnr.Result]) -> list[str]:
-        def spread(value: Callable[[gsnr.Result], float]) -> str:
-            return " to ".join(dict.fromkeys(f"{end(map(value, parts)):.3g}" for end in (min, max)))
-
-        origin = "estimated" if self._instrument.noise is None else "given"
-        statuses = ", ".join(sorted({part.status for part in parts}))
-        choices = next((part.choices for part in parts if part.choices), {})
-        return [
-            f"{_describe(picture)}; noise {spread(lambda part: part.noise)} ({origin}); "
-            f"data residual {spread(lambda part: part.residual)}; {statuses}",
-            *(f"{name}: {choice}" for name, choice in choices.items()),
-        ]
+        return self._threads.restorer(*key)
 
 
 def _new_restorer(
-    options: dict[str, Any], instrument: Instrument, shape: tuple[int, ...], error_bars: bool
+    options: dict[str, Any], instrument: Instrument, shape: tuple[int, ...], colour: bool, error_bars: bool
 ) -> gsnr.Restorer:
-    return gsnr.Restorer(instrument.operator(shape), noise=instrument.noise, error_bars=error_bars, **options)
+    operator = instrument.operator(shape)
+    if shape[0] == 3 and not (colour or instrument.encodes):
+        operator = operator.with_channels(3, colour=False)
+    return gsnr.Restorer(operator, denoise=instrument.denoise, error_bars=error_bars, **options)
 
 
-def _describe(picture: Picture) -> str:
-    pages, channels, height, width = picture.pixels.shape
-    counts = [f"{count} {what}" for count, what in ((channels, "channels"), (pages, "pages")) if count > 1]
-    return ", ".join([f"{height}x{width}", *counts])
+def _stored(
+    picture: Picture, path: Path, result: gsnr.Result, floats: bool
+) -> tuple[Picture, dict[str, str]]:
+    """The picture in a type that holds it, if the format has one, and what to say of that."""
+    if floats or path.suffix.lower() == ".npy":
+        return as_float(picture) if floats else picture, {}
+    if not (clipped := count_clipped(picture, result.noise)):
+        return picture, {}
+    if path.suffix.lower() not in _TIFF:
+        return picture, {
+            "clipped": f"{clipped:,} values are too bright for {path.suffix}; write .tif to keep them"
+        }
+    wider = widened(picture, result.noise)
+    return wider, {
+        "type": f"{wider.dtype}, in the same counts, as {clipped:,} values outgrew {picture.dtype}"
+    }
+
+
+def _as_saved(
+    path: Path, measured: Measured, restorer: gsnr.Restorer, parts: Sequence[gsnr.Result]
+) -> list[gsnr.Result]:
+    """With the residuals of the file at `path`, which may have rounded, clipped or compressed the pages."""
+    if measured.source is None or measured.instrument.encodes or path.suffix.lower() == ".npy":
+        return list(parts)
+    saved, source = read_picture(path), measured.source
+    pixels = (
+        source.from_counts(saved.to_counts(saved.pixels)) if path.suffix.lower() in _TIFF else saved.pixels
+    )
+    pixels = pixels.reshape(len(parts), -1, *measured.shape[1:])[:, : measured.shape[0]]
+    pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
+    return [
+        replace(part, residual=restorer.residual(x, y, part.sensor))
+        for part, x, y in zip(parts, pixels, pages, strict=True)
+    ]

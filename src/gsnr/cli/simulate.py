@@ -67,9 +67,9 @@ class Simulating:
         operator = instrument.operator(truth.pixels.shape[1:])
         # Each file of a batch gets noise of its own, whatever else is in the folder.
         seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
-        pages = []
+        pages, sensor = [], replace(instrument.sensor(truth), jpeg=None)
         for index, page in enumerate(truth.pixels):
-            pages.append(gsnr.simulate(page, operator, instrument.noise or 0.0, seed + index))
+            pages.append(gsnr.simulate(page, operator, seed=seed + index, sensor=sensor))
             progress(len(pages) / len(truth.pixels))
         with reservation.writing() as staged:
             instrument.write(staged["result"], np.stack(pages), truth, output)

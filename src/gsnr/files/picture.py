@@ -88,6 +88,15 @@ class Picture:
         )
 
     @property
+    def may_be_srgb(self) -> bool:
+        """Whether the values are coded for a display, or are untagged and look like those that are."""
+        if self.encoding is not None:
+            return self.encoding == "srgb"
+        if self.hyperstack or not (self.colour or self.from_camera or self.dtype == np.uint8):
+            return False
+        return self.dtype.kind == "u" or bool(self.pixels.real.min() > -0.2 and self.pixels.real.max() < 1.2)
+
+    @property
     def count_scale(self) -> int:
         """The file's counts in one unit of `pixels`: 255, 65535 and so on, or 1 for floats."""
         return self.white or count_range(self.dtype)[0]

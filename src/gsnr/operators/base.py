@@ -243,12 +243,15 @@ class Operator(ABC):
         vars(changed).update(attributes)
         return changed
 
-    def with_channels(self, channels: int | None) -> Operator:
-        """A channelwise operator on this many `channels`, or for None on no such axis. Any other is kept."""
+    def with_channels(self, channels: int | None, colour: bool | None = None) -> Operator:
+        """A channelwise operator on this many `channels`, or for None on no such axis. Any other is kept.
+
+        `colour` is as in `Space`.
+        """
         lead = (channels,) if channels else ()
-        if not self.structure.channelwise or lead == self.space.channel_axis:
+        if not self.structure.channelwise or (lead == self.space.channel_axis and colour is None):
             return self
-        space = replace(self.space, shape=(*lead, *self.space.sides), colour=None)
+        space = replace(self.space, shape=(*lead, *self.space.sides), colour=colour)
         measured = (*lead, *self.measured_shape[len(self.space.channel_axis) :])
         return self._with(space=space, shape=space.shape, measured_shape=measured)
 
@@ -316,10 +319,10 @@ class Product(Operator):
         x = back(y) if self.outer.structure.complex_measurements else by_parts(back, y)
         return self.inner.backward(x if self.inner.structure.complex_measurements else x.real)
 
-    def with_channels(self, channels: int | None) -> Operator:
+    def with_channels(self, channels: int | None, colour: bool | None = None) -> Operator:
         if not self.structure.channelwise:
             return self
-        product = self.outer.with_channels(channels) @ self.inner.with_channels(channels)
+        product = self.outer.with_channels(channels) @ self.inner.with_channels(channels, colour)
         return product._with(threshold=self.threshold)
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Operator | None:

@@ -17,7 +17,6 @@ from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, blurs, check_operator
 from gsnr.operators.diagonal import Denoising
 from gsnr.restoration.holes import fill_holes
-from gsnr.restoration.light import light_of
 from gsnr.restoration.reconstructor import Fit, Reconstructor, Setup
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.residuals import doubted, residual
@@ -165,7 +164,7 @@ class Restorer:
             return Result(zeros, "converged", sensor=white_noise(0.0), error_bars=zeros.real.clone())
         if self._channel is None:
             return self._restore_together(y, sensor, progress)
-        sensor.check_channels(count := y.shape[1])
+        sensor.check(count := y.shape[1], y.is_complex())
         parts = [
             self._channel._restore(
                 one, sensor.channel(index), lambda done, at=index: progress((at + done) / count)
@@ -175,8 +174,7 @@ class Restorer:
         return Result.of_channels(parts)
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
-        light = sensor.light or light_of(y, self.operator, sensor, self.settings)
-        recording = record(y, self.operator, replace(sensor, light=light), self.settings.peak, self._denoises)
+        recording = record(y, self.operator, sensor, self.settings.peak, self._denoises)
         if not recording.sensor.gain:
             recording = replace(recording, levels=self._absolute(recording.levels))
         recording, solved = self._trusted(recording, sensor, progress)

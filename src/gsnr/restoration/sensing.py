@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,18 +10,22 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import single
+from gsnr.linalg.executor import region
 from gsnr.objective.fidelity import Levels
-from gsnr.operators.base import Operator
-from gsnr.restoration.estimates import background, is_grain, picture_levels
+from gsnr.operators.base import Operator, blurs
+from gsnr.restoration.estimates import background, busiest, is_grain, picture_levels
 from gsnr.restoration.noise import estimate_noise, unexplained
 from gsnr.restoration.recording import Recording, curve_of, even_noise
 from gsnr.sensors import faults, jpeg
 from gsnr.sensors.aliasing import aliasing, softened
 from gsnr.sensors.curves import Curve
+from gsnr.sensors.light import acted_on_light
 from gsnr.sensors.photons import Photons, photon_noise, read_noise
 from gsnr.sensors.sensor import PerChannel, Sensor
 
+_LIGHT_SIDE = 384  # of the part of a picture from which the light is judged
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
+_ALIASED = "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
 _WHITE_NOISE = Sensor(gain=0, offset=0, saturation=math.inf, black=-math.inf, light="coded", outliers=False)
 
 
@@ -80,13 +85,30 @@ def _with_photons(sensor: Sensor, y: Tensor, operator: Operator) -> tuple[Sensor
     return replace(sensor, **joined.numbers() | given), float(np.mean([fit.texture for fit in each]))
 
 
+def _light(y: Tensor, operator: Operator, sensor: Sensor) -> Literal["linear", "coded"]:
+    """Only a blur is taken for optics: software that reduces a picture works on its coded values."""
+    structure = operator.structure
+    if (
+        not (sensor.srgb and blurs(operator))
+        or y.is_complex()
+        or (structure.kernel is not None and structure.lattice)
+    ):
+        return "coded"
+    linear = sensor.camera or sensor.jpeg is not None
+    if structure.kernel is not None:
+        planes = y.reshape(-1, *y.shape[-2:])
+        sides = [min(side, _LIGHT_SIDE) for side in planes.shape[1:]]
+        part = planes[:, *region(sides, busiest(planes[len(planes) // 2], sides))]
+        linear = acted_on_light(part.float(), structure.kernel, linear)
+    return "linear" if linear else "coded"
+
+
 def _check(sensor: Sensor, y: Tensor, operator: Operator) -> None:
-    sensor.check_channels(operator.space.channels)
-    if sensor.jpeg and (y.is_complex() or len(sensor.jpeg.tables) < operator.space.channels):
+    sensor.check(operator.space.channels, y.is_complex())
+    if sensor.jpeg and (
+        y.shape[1:-2] != operator.space.channel_axis or len(sensor.jpeg.tables) < operator.space.channels
+    ):
         raise InputError("the JPEG tables are not for measurements like these; leave them out of the sensor")
-    clipped = np.isfinite([np.min(sensor.saturation or math.inf), np.max(sensor.black or -math.inf)]).any()
-    if y.is_complex() and (np.any(sensor.gain or 0) or clipped or sensor.light == "linear"):
-        raise InputError("complex measurements are no counts of light; give the sensor only their noise")
     if sensor.light == "linear" and not operator.structure.averages:
         raise InputError("linear light needs measurements that form a picture; leave it out")
     if sensor.saturation is not None and y.real.min() >= np.max(sensor.saturation):
@@ -129,9 +151,10 @@ def record(
 ) -> Recording:
     """For one picture's measurements, not all zero. Unless told to `denoise`, it keeps a picture's grain."""
     _check(given, seen := y.detach(), operator)
-    linear, notes = given.light == "linear", {}
+    light, notes = given.light or _light(seen, operator, given), {}
+    linear = light == "linear"
     origin, of_light = (0.0, linear) if linear or as_is else _origin(seen, operator)
-    sensor = _with_clipping(replace(given, light=given.light or "coded"), seen, operator)
+    sensor = _with_clipping(replace(given, light=light), seen, operator)
     seen = operator.measurements(seen - origin)[0] if origin else seen
     scale = (peak or 1.0) if linear else torch.linalg.vector_norm(seen, math.inf).item()
     seen = single(seen / scale)
@@ -159,12 +182,9 @@ def record(
     if not (stated or denoise or given.jpeg) and is_grain(levels, texture, operator):
         levels, top = picture_levels(curve.decode(coded), operator, 0.0) if counts else (levels, top)
         levels, scaled, counts = replace(levels, noise=0.0), replace(scaled, noise=0.0, gain=0.0), False
-    if not (stated or as_is or levels.noise) and _is_filtered(operator):
-        if weight := aliasing(seen.view(-1, *seen.shape[-2:]), noise):
-            y = softened(y, weight)
-            notes["mismatch"] = (
-                "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
-            )
+    exact = not (stated or as_is or levels.noise)
+    if exact and _is_filtered(operator) and (weight := aliasing(seen.view(-1, *seen.shape[-2:]), noise)):
+        y, notes["mismatch"] = softened(y, weight), _ALIASED
 
     sensor = replace(sensor, **scaled.rescaled(scale, origin).numbers() | sensor.numbers())
     if not counts:

@@ -1,11 +1,16 @@
 """Simulated measurements."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gsnr.errors import InputError, check_number
+from gsnr.errors import InputError
 from gsnr.linalg.arrays import Array, like, to_tensor
 from gsnr.operators.base import Operator
+from gsnr.restoration.recording import on_measurements
+from gsnr.restoration.settings import Settings
+from gsnr.sensors.curves import SRGB
+from gsnr.sensors.sensor import Sensor
 
 
 def add_noise(y: Tensor, operator: Operator, noise: float, generator: torch.Generator) -> Tensor:
@@ -17,8 +22,27 @@ def add_noise(y: Tensor, operator: Operator, noise: float, generator: torch.Gene
     return y if operator.structure.observed is None else y * operator.structure.observed.like(y)
 
 
-def simulate(x: Array, operator: Operator, noise: float = 0.0, seed: int = 0) -> Array:
-    """H x plus noise.
+def _recorded(light: Tensor, operator: Operator, sensor: Sensor, generator: torch.Generator) -> Tensor:
+    """What a `sensor` makes of the `light` that reaches it."""
+    given = {name: on_measurements(value, operator, light) for name, value in sensor.numbers().items()}
+    y, counts = light, bool(np.any(sensor.gain or 0))
+    if counts:
+        rates = (light.detach().clamp_min(0).double() / given["gain"]).nan_to_num(0, 0)
+        photons = torch.poisson(rates.cpu(), generator).to(light)
+        y = torch.where(torch.as_tensor(given["gain"] > 0, device=y.device), photons * given["gain"], light)
+    if np.any(sensor.noise or 0):
+        y = y + given["noise"] * add_noise(torch.zeros_like(y), operator, 1.0, generator)
+    y = y + given["offset"] if "offset" in given else y
+    y = SRGB().encode(y) if sensor.light == "linear" else y
+    y = y.clamp(min=given.get("black", 0)) if counts or "black" in given else y
+    y = y.clamp(max=given["saturation"]) if "saturation" in given else y
+    return y if operator.structure.observed is None else y * operator.structure.observed.like(y)
+
+
+def simulate(
+    x: Array, operator: Operator, noise: float = 0.0, seed: int = 0, sensor: Sensor | None = None
+) -> Array:
+    """H x, as a sensor records it.
 
     Parameters
     ----------
@@ -30,9 +54,14 @@ def simulate(x: Array, operator: Operator, noise: float = 0.0, seed: int = 0) ->
         The standard deviation on each measurement, or on each part of a complex one.
     seed
         Seeds the noise.
+    sensor
+        Its gain adds photon noise, its offset is added, and it clips. With a gain, no value is negative.
     """
-    check_number("noise", noise, zero=True)
+    sensor = Settings(noise=noise or None, sensor=sensor or Sensor()).sensor
     pictures = to_tensor(x)
     if not pictures.isfinite().all():
         raise InputError("the picture holds NaN or infinity; replace those values")
-    return like(add_noise(operator(pictures), operator, noise, torch.Generator().manual_seed(seed)), x)
+    light = operator(SRGB().decode(pictures) if sensor.light == "linear" else pictures)
+    sensor.check(operator.space.channels, light.is_complex())
+    batch = light.reshape(-1, *operator.measured_shape)
+    return like(_recorded(batch, operator, sensor, torch.Generator().manual_seed(seed)).view(light.shape), x)

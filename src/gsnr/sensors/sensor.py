@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gsnr.errors import InputError, check_choice, check_number
 
@@ -88,10 +89,12 @@ class Sensor:
         """The numbers that are known, by name."""
         return {name: value for name in (*SPREADS, *LEVELS) if (value := getattr(self, name)) is not None}
 
-    def rescaled(self, scale: float, shift: float = 0.0) -> Sensor:
+    def rescaled(self, scale: ArrayLike, shift: ArrayLike = 0.0) -> Sensor:
         """The same sensor, for values that are multiplied by `scale` and then moved by `shift`."""
         numbers = self.numbers().items()
-        moved = {name: np.multiply(value, scale) + shift * (name in LEVELS) for name, value in numbers}
+        moved = {
+            name: np.multiply(value, scale) + np.multiply(shift, name in LEVELS) for name, value in numbers
+        }
         return replace(self, **{name: value.tolist() for name, value in moved.items()})
 
     def channel(self, index: int) -> Sensor:
@@ -105,8 +108,11 @@ class Sensor:
         every: Any = {name: tuple(getattr(one, name) for one in channels) for name in channels[0].numbers()}
         return replace(channels[0], **{name: v if len(set(v)) > 1 else v[0] for name, v in every.items()})
 
-    def check_channels(self, channels: int) -> None:
-        """Refuse a tuple that is not for this many `channels`."""
+    def check(self, channels: int, is_complex: bool) -> None:
+        """Refuse what does not fit measurements of this many `channels`, which may have a phase."""
+        clips = np.isfinite([np.min(self.saturation or math.inf), np.max(self.black or -math.inf)]).any()
+        if is_complex and (np.any(self.gain or 0) or clips or self.light == "linear" or self.jpeg):
+            raise InputError("complex measurements are no counts of light; give the sensor only their noise")
         for name, value in self.numbers().items():
             if isinstance(value, tuple) and len(value) != channels:
                 raise InputError(f"{name} has {len(value)} values, but the picture has {channels} channels")

@@ -13,5 +13,6 @@ _REGISTRY = (
     "sensing:SinglePixel",
     "kspace:CartesianScan",
     "imaging:Blurring",
+    "imaging:Noisy",
 )
 INSTRUMENTS: list[type[Instrument]] = [pkgutil.resolve_name(f"{__name__}.{entry}") for entry in _REGISTRY]

@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -32,24 +32,58 @@ class Instrument:
     ----------
     shape
         The picture's HEIGHTxWIDTH. Restoring needs it for --matrix and --hadamard.
+    denoise
+        Remove noise: alone, or with another instrument, which otherwise keeps faint grain.
     noise
         The noise's standard deviation, where an integer file's full range is 1. Restoring estimates it.
+    gain
+        The file's counts for one photon. With it, --noise is the read noise. Restoring estimates it.
+    offset
+        The file's counts in the dark.
+    saturation
+        The count at which the sensor clips. Restoring estimates it.
+    light
+        Whether the instrument acted on the linear light behind a photograph, or on its coded values.
     """
 
     kind: ClassVar[str | None] = None  # the option that chooses it; None if the instrument was left unsaid
     encodes: ClassVar[bool] = False  # its measurements are bare numbers that look nothing like the picture
     readers: ClassVar[dict[str, Callable[[str], Any]]] = {}  # of the options that name files
     shape: str | None = None
+    denoise: bool = False
     noise: float | None = None
+    gain: float | None = None
+    offset: float | None = None
+    saturation: float | None = None
+    light: Literal["linear", "coded"] | None = None
 
     def __post_init__(self) -> None:
         check_number("--noise", self.noise, zero=True)
+        check_number("--gain", self.gain, zero=True)
         if self.shape is not None and not re.fullmatch(r"[1-9]\d*[xX×][1-9]\d*", self.shape):
             raise InputError(f"--shape is HEIGHTxWIDTH in pixels, as in 48x64, not {self.shape!r}")
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
         """The operator on true pictures of this `shape`, (C, H, W) or (H, W)."""
         raise NotImplementedError
+
+    def sensor(self, picture: Picture) -> gsnr.Sensor:
+        """What the options and the tags of a `picture` say of its sensor, in the units of its pixels."""
+        counted = gsnr.Sensor(gain=self.gain, offset=self.offset, saturation=self.saturation)
+        srgb = not self.encodes and picture.may_be_srgb
+        return replace(
+            counted.rescaled(1 / picture.count_scale, -picture.count_offset / picture.count_scale),
+            noise=self.noise,
+            light="coded" if self.light and not srgb else self.light,  # other values are light already
+            srgb=srgb,
+            camera=picture.from_camera,
+            jpeg=None if self.kind == "bayer" else picture.jpeg,
+        )
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """What was done to the files that the options name."""
+        return {}
 
     @cached_property
     def arrays(self) -> dict[str, Any]:
@@ -73,6 +107,11 @@ class Instrument:
     def period(self) -> int:
         """The sides that it can measure are multiples of this."""
         return 1
+
+    @property
+    def mixes(self) -> bool:
+        """Whether each measurement mixes neighbouring pixels, so that their opacity is restored too."""
+        return False
 
     def crop(self, truth: np.ndarray, size: Sequence[int] | None = None) -> np.ndarray:
         """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""

@@ -1,6 +1,7 @@
 """Instruments whose measurements are a picture: blur, alone or ahead of a sampler."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 import gsnr
 from gsnr.cli.instruments.base import Instrument, clear_unmeasured
 from gsnr.errors import InputError, check_whole
-from gsnr.files import Picture, read_kernel, read_mask
+from gsnr.files import Picture, clean_psf, read_kernel, read_mask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,18 @@ class Blurring(Instrument):
         if self.border and self.blur is None:
             raise InputError("--border needs --blur; add it, or drop both")
 
+    @cached_property
+    def _psf(self) -> tuple[np.ndarray, list[str]]:
+        return clean_psf(self.arrays["blur"])
+
+    @property
+    def notes(self) -> dict[str, str]:
+        return {"PSF": ", ".join(self._psf[1])} if self.blur and self._psf[1] else {}
+
+    @property
+    def mixes(self) -> bool:
+        return self.kind in ("blur", "scale")
+
     def sampler(self, shape: tuple[int, ...]) -> gsnr.Operator | None:
         """What follows the blur."""
         return None
@@ -40,7 +53,7 @@ class Blurring(Instrument):
         sampler = self.sampler(shape)
         if sampler and self.blur is None:
             return sampler
-        blur = gsnr.Blur(sampler.space if sampler else shape, self.arrays["blur"], self.border or "unknown")
+        blur = gsnr.Blur(sampler.space if sampler else shape, self._psf[0], self.border or "unknown")
         return sampler @ blur if sampler else blur
 
 
@@ -124,6 +137,16 @@ class Missing(Blurring):
         if picture.alpha is not None and picture.alpha.min(where=~holes, initial=1) == 1:
             picture = replace(picture, alpha=np.ones_like(picture.alpha))  # filled holes must show
         return pages, picture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noisy(Instrument):
+    """Every pixel was measured as it is."""
+
+    kind = "denoise"
+
+    def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
+        return gsnr.Denoising(shape)
 
 
 def is_grey(pages: np.ndarray) -> bool:
