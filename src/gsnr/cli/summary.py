@@ -12,7 +12,10 @@ from gsnr.files import Picture
 def _span(values: Sequence[float]) -> str:
     ends = (
         np.format_float_positional(
-            end(values), 3 if max(map(abs, values)) < 1e3 else 9, fractional=False, trim="-"
+            end(values),
+            3 if max(map(abs, values)) < 1e3 else len(f"{max(map(abs, values)):.0f}"),
+            fractional=False,
+            trim="-",
         )
         for end in (np.min, np.max)
     )

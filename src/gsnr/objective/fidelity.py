@@ -55,7 +55,7 @@ class Fidelity:
     operator: Operator
     y: Tensor
     sensor: Sensor = field(default_factory=Sensor)
-    floor: float | None = None
+    floor: Tensor | float | None = None
 
     def errors(self, x: Tensor) -> Tensor:
         """How far each measurement of `x` is off, in units in which the noise is even."""

@@ -9,17 +9,12 @@ from torch import Tensor
 from gsnr.linalg.arrays import LinearMap, inner
 from gsnr.linalg.krylov import EXACT, Effort, cg
 from gsnr.objective.fidelity import Fidelity
+from gsnr.sensors.clipping import local_maximum
 from gsnr.sensors.curves import Curve
 
 type Misfit = Callable[[Tensor], tuple[Tensor, Tensor | float]]
-_NEWTON_STEPS, _EFFORT = 2, Effort(0.05, 6)  # the solver's next step corrects what these leave
+_NEWTON_STEPS, _EXACT_NEWTON_STEPS = 2, 30
 _RIM, _GUESSED, _LEAST_WEIGHT = 2, 0.1, 0.1  # pixels; the share of clipped light that may fall there instead
-
-
-def _local_maximum(x: Tensor, radius: int) -> Tensor:
-    for axis in (-2, -1) * radius:
-        x = torch.maximum(x, torch.maximum(x.roll(1, axis), x.roll(-1, axis)))
-    return x
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +38,8 @@ class RecordedFidelity(Fidelity):
         If H spreads light, the noise against which clipped light puts the values beside it in doubt.
     photon
         The light of one, if the coding evens out their noise.
+    without_rings
+        Lifts the dark rings that clipped sources leave in a picture.
     precision
         P.
     """
@@ -53,7 +50,11 @@ class RecordedFidelity(Fidelity):
     bounds: Tensor | None = None
     spill: float = 0.0
     photon: float = 0.0
+    without_rings: Callable[[Tensor], Tensor] = lambda u: u
     precision: LinearMap = lambda errors: errors
+
+    def _floored(self, x: Tensor) -> Tensor:
+        return self.without_rings(super()._floored(x))
 
     def _linearised(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """r, and its slope in the light that H passes."""
@@ -62,7 +63,7 @@ class RecordedFidelity(Fidelity):
             beyond = errors.detach() * self.bounds
             weights = weights * (beyond <= 0)
             if self.spill:
-                doubt = _local_maximum(beyond.clamp_min(0), _RIM) * (_GUESSED / self.spill)
+                doubt = local_maximum(beyond.clamp_min(0), _RIM) * (_GUESSED / self.spill)
                 weights = weights * (1 + doubt.square()).rsqrt().clamp_min(_LEAST_WEIGHT)
         return weights * errors, weights * slope
 
@@ -79,10 +80,10 @@ class RecordedFidelity(Fidelity):
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
         """By Gauss-Newton steps."""
-        u, (count, effort) = (
-            self._floored(v),
-            (50, Effort(1e-6, 200)) if effort.strict else (_NEWTON_STEPS, _EFFORT),
-        )
+        u, count = self._floored(v), _EXACT_NEWTON_STEPS if effort.strict else _NEWTON_STEPS
+        # The solver's next step corrects what is left. CG needs about the root of the condition number.
+        limit = min(max(round(0.7 * step**0.5 * self.operator.norm), 6), effort.limit)
+        effort = Effort(1e-6, effort.limit) if effort.strict else Effort(effort.tolerance, limit)
         for _ in range(count):
             change = self._newton_step(u, v, 1 / step, effort)
             # A step up is taken in light, and one down in the code: either way the shorter of the two.

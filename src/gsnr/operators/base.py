@@ -23,7 +23,7 @@ from gsnr.linalg.ties import scatter
 from gsnr.space import Shape, Space
 
 WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
-MODEL_ERROR = 0.01  # of ‖H‖; no model is so exact that weaker directions can be inverted
+MODEL_ERROR = 0.007  # of ‖H‖; no model is so exact that weaker directions can be inverted
 _SOFTEST, _SOFT_DEGREE = 0.15, 14  # the least threshold that a polynomial of this degree resolves to 1%
 
 

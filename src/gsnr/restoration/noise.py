@@ -4,15 +4,17 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gsnr.graphs.grid import Grid
-from gsnr.linalg.arrays import inner
+from gsnr.linalg.arrays import as_real, inner, rms
 from gsnr.linalg.krylov import Effort, spectral_measure
-from gsnr.linalg.transforms import COSINE
+from gsnr.linalg.transforms import COSINE, circular_filter
 from gsnr.operators.base import Operator
 from gsnr.restoration.simulation import add_noise
 from gsnr.sensors.noise import Noise, beyond_the_blur, from_patches, from_rounding
 
+_PLACE = 4  # the side of the places whose quietest make up a background
 _LEAST_PATCHES = 600  # in fewer, texture passes for noise
 
 
@@ -27,7 +29,10 @@ def estimate_noise(y: Tensor, operator: Operator) -> Noise:
         together = 1 < len(picture) <= 4 and not torch.equal(picture[0], picture[-1])
         return from_patches(picture, known, together, _LEAST_PATCHES)
     # Here too low an estimate does the harm, and rounding is not white noise.
-    return Noise(max(from_patches(picture, known, False, _LEAST_PATCHES // 6).level, from_rounding(picture)))
+    level = from_patches(picture, known, False, _LEAST_PATCHES // 6).level
+    if not level and known is None:  # clipping may have left no square whole
+        level = from_patches(picture, (picture > picture.min()) & (picture < picture.max()), False, 0).level
+    return Noise(max(level, from_rounding(picture)))
 
 
 def unexplained(y: Tensor, operator: Operator) -> float:
@@ -46,7 +51,33 @@ def from_weak_directions(y: Tensor, operator: Operator) -> float:
         if probe > max(0.02 * inner(both, both)[1].item(), 10):
             return math.sqrt(data / probe)
     # H passes all directions about equally, so only the picture's own spectrum can tell them apart.
-    return 0.0 if operator.nullity == 0 else _under_the_spectrum(both, operator)
+    if operator.nullity == 0:  # then it leaves the noise white in the picture, where flat patches show it
+        pictures = as_real(operator.backward(both), 1).reshape(2, -1, *operator.space.sides)
+        return from_patches(pictures[0], None, False, _LEAST_PATCHES).level / rms(pictures[1])
+    background = _in_the_background(both, operator) if operator.structure.complex_measurements else 0.0
+    return background or _under_the_spectrum(both, operator)
+
+
+def _in_the_background(both: Tensor, operator: Operator) -> float:
+    """Beside the object of a scan lie noise, which is white, and its ghosts, which are not."""
+    sides = operator.space.sides
+    if min(sides) < 4 * _PLACE or operator.blocks is None:
+        return 0.0
+    frequency = torch.hypot(*torch.meshgrid([torch.fft.fftfreq(side) for side in sides], indexing="ij"))
+    pictures = operator.backward(both)
+
+    def energy(start: float, end: float) -> Tensor:
+        band = (((frequency - start) / (end - start)).clamp(0, 1) * math.pi).sin()
+        planes = circular_filter(pictures, band.to(pictures.real)).abs().square().reshape(2, -1, *sides)
+        return functional.avg_pool2d(planes, _PLACE).flatten(1)
+
+    quiet = energy(-0.18, 0.18)[0].argsort()[: max(pictures[0].numel() // _PLACE**2 // 6, 8)]
+    sums = [energy(*band)[:, quiet].sum(1).tolist() for band in ((0.18, 0.36), (0.34, 0.72))]
+    if min(probe for _, probe in sums) <= 0:
+        return 0.0
+    middle, outer = (data / probe for data, probe in sums)
+    floor = outer - 0.3 * max(middle - outer, 0)
+    return math.sqrt(min(floor, (middle + outer) / 2)) if floor > 0.45 * outer else 0.0
 
 
 def _under_the_spectrum(both: Tensor, operator: Operator) -> float:

@@ -19,6 +19,7 @@ from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
 from gsnr.predictors.learned import Prediction, corrected
 from gsnr.restoration.assembly import generative_solver, plug_and_play
+from gsnr.restoration.data_fit import data_fit
 from gsnr.restoration.recipes import Recipe, Situation, recipe_for
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.schedules import Schedule
@@ -156,7 +157,7 @@ class Reconstructor:
         """Set up and solve for a `recording` of the whole picture or of a part."""
         sides = None if recording.operator is self._operator else recording.operator.space.sides
         setup = self.prepare(coded := recording.coded(), recording.levels, sides)
-        fidelity = recording.fidelity(setup.problem.fidelity, setup.scene)
+        fidelity = data_fit(recording, setup.problem.fidelity, setup.scene)
         setup = replace(setup, problem=replace(setup.problem, fidelity=fidelity))
         return setup, self.solve(setup, progress, replace(fidelity, y=setup.scene.extend(coded)))
 

@@ -1,26 +1,21 @@
-"""One picture's measurements with all that is known of their sensor, and the data fit that follows."""
+"""One picture's measurements with all that is known of their sensor."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gsnr.linalg.executor import Region, region
-from gsnr.objective.fidelity import Fidelity, Levels
-from gsnr.objective.recorded import Misfit, RecordedFidelity
-from gsnr.operators.base import Operator, Scene, blurs, measured_share
+from gsnr.objective.fidelity import Levels
+from gsnr.operators.base import Operator, measured_share
 from gsnr.restoration.estimates import busiest
 from gsnr.sensors import jpeg
-from gsnr.sensors.curves import SRGB, Anscombe, Curve
+from gsnr.sensors.curves import Curve
 from gsnr.sensors.sensor import PerChannel, Sensor
-
-_TOE = 3 / 8  # photons, as in Anscombe's transform
-_KNEE = 1e5  # photons, above which a flat field or a PSF is less exact than the count
+from gsnr.sensors.variance import curve_of
 
 
 def on_measurements(value: PerChannel, operator: Operator, like: Tensor) -> Tensor | float:
@@ -31,30 +26,6 @@ def on_measurements(value: PerChannel, operator: Operator, like: Tensor) -> Tens
     if operator.structure.channelwise:
         return planes.view(1, -1, *[1] * (like.ndim - 2))
     return operator.forward(planes.expand(1, *operator.shape))
-
-
-def _variance[Light: (Tensor, float)](light: Light, gain: Any, noise: Any) -> Light:
-    return gain * (light + _TOE * gain) + noise**2 + light**2 / _KNEE
-
-
-def curve_of(sensor: Sensor) -> Curve:
-    """The coding in which the noise of a `sensor` is even, for values that peak near 1."""
-    if sensor.light == "linear":
-        return SRGB()
-    if not (gain := float(np.mean(sensor.gain or 0))):
-        return Curve()
-    toe = np.mean(np.square(sensor.noise or 0)).item() / gain + _TOE * gain
-    return Anscombe(np.min(sensor.offset or 0).item(), toe, _KNEE * gain)
-
-
-def even_noise(sensor: Sensor) -> float:
-    """The standard deviation of a `sensor`'s noise in its own coding."""
-    curve, read = curve_of(sensor), np.mean(np.square(sensor.noise or 0))
-    if not (gain := np.mean(sensor.gain or 0)):
-        return math.sqrt(read)
-    grey = torch.tensor(0.5, dtype=torch.float64)
-    light = curve.decode(grey).item() - np.min(sensor.offset or 0)
-    return math.sqrt(_variance(max(light, 0), gain, read**0.5)) / float(curve.slope(grey))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +43,16 @@ class Recording:
     notes: dict[str, str] = field(default_factory=dict)
 
     @cached_property
-    def _scaled(self) -> Sensor:
+    def scaled(self) -> Sensor:
+        """The sensor in the solver's units."""
         return self.sensor.rescaled(1 / self.levels.unit, -self.origin / self.levels.unit)
 
     @cached_property
     def curve(self) -> Curve:
-        return curve_of(self._scaled)
+        return curve_of(self.scaled)
 
     @property
-    def _values(self) -> Curve:
+    def coding(self) -> Curve:
         """The coding from the data's values, which in sRGB are coded already."""
         return Curve() if self.sensor.light == "linear" else self.curve
 
@@ -91,6 +63,13 @@ class Recording:
             return self.levels.noise * self.levels.unit
         level = (self.y.mean().item() / measured_share(self.operator) - self.origin) / self.levels.unit
         return self.levels.noise * float(self.slope(self.curve.encode(torch.tensor(level))))
+
+    @property
+    def floor(self) -> float | None:
+        """`least`, as the solver sees it."""
+        if self.least is None:
+            return None
+        return self.coding.encode(torch.tensor((self.least - self.origin) / self.levels.unit)).item()
 
     def part(self, where: Region) -> Recording:
         """That of the part of the picture at `where`, or itself if the instrument sees only the whole."""
@@ -123,7 +102,7 @@ class Recording:
 
     def coded(self) -> Tensor:
         """The measurements as the solver sees them."""
-        y = self._values.encode((self.y - self.origin if self.origin else self.y) / self.levels.unit)
+        y = self.coding.encode((self.y - self.origin if self.origin else self.y) / self.levels.unit)
         if self.sensor.jpeg:
             y = jpeg.as_stored(
                 y, self.sensor.jpeg, np.subtract(self.sensor.jpeg.origin, self.corner).tolist()
@@ -132,11 +111,11 @@ class Recording:
 
     def picture(self, u: Tensor) -> Tensor:
         """In the data's units, from the solver's `u`."""
-        return self._values.decode(u) * self.levels.unit + self.origin
+        return self.coding.decode(u) * self.levels.unit + self.origin
 
     def slope(self, u: Tensor) -> Tensor | float:
         """The derivative of `picture`."""
-        return self._values.slope(u) * self.levels.unit
+        return self.coding.slope(u) * self.levels.unit
 
     def bounds(self) -> Tensor | None:
         """1 where y is saturated and −1 where it is clipped to black, if it is anywhere."""
@@ -157,69 +136,3 @@ class Recording:
             else sides
         )
         return sides if block.any() else None
-
-    def fidelity(self, plain: Fidelity, scene: Scene) -> Fidelity:
-        """What takes the place of the `plain` fit to the coded measurements of `operator`, on its `scene`."""
-        sensor, y = self._scaled, plain.y
-        if not self.levels.noise:
-            return plain
-        least = None if self.least is None else torch.tensor((self.least - self.origin) / self.levels.unit)
-        floor = None if least is None else self._values.encode(least).item()
-        bounds, faulty = self.bounds(), self.faulty is not None and self.faulty.any()
-        uneven = sensor.gain or isinstance(sensor.noise, tuple) or sensor.jpeg or sensor.light == "linear"
-        if not (uneven or faulty or bounds is not None):
-            return replace(plain, floor=floor)
-        weights = torch.ones_like(self.y, dtype=y.dtype)
-        if self.faulty is not None:
-            weights = weights.masked_fill(self.faulty, 0)
-        if self.operator.structure.observed is not None:
-            weights = weights * self.operator.structure.observed.like(y)
-        return RecordedFidelity(
-            plain.operator,
-            y,
-            plain.sensor,
-            floor,
-            curve=self.curve,
-            misfit=self._misfit(y, lambda value: self._laid_out(value, scene, y)),
-            weights=scene.extend(weights),
-            bounds=None if bounds is None else scene.extend(bounds.to(y.dtype)),
-            spill=self.levels.noise * blurs(self.operator),
-            photon=0.0 if sensor.light == "linear" else float(np.mean(sensor.gain or 0)),
-            precision=self._precision(scene),
-        )
-
-    def _laid_out(self, value: PerChannel | None, scene: Scene, y: Tensor) -> Tensor | float:
-        laid = on_measurements(value or 0.0, self.operator, y)
-        return (
-            scene.extend(laid)
-            if isinstance(laid, Tensor) and not self.operator.structure.channelwise
-            else laid
-        )
-
-    def _misfit(self, y: Tensor, laid_out: Callable[[PerChannel | None], Tensor | float]) -> Misfit:
-        sensor, curve, even = self._scaled, self.curve, even_noise(self._scaled)
-        gain, offset, noise = map(laid_out, (sensor.gain, sensor.offset, sensor.noise))
-        light = curve.decode(y)
-
-        def counted(passed: Tensor) -> tuple[Tensor, Tensor]:
-            # The variance follows the model and not the data, so no light is lost where counts are low.
-            variance = _variance((passed.detach() - offset).clamp_min(0), gain, noise)
-            weight = even * variance.clamp_min(1e-30).rsqrt()
-            return (passed - light) * weight, weight
-
-        def coded(passed: Tensor) -> tuple[Tensor, Tensor | float]:
-            weight = even / noise.clamp_min(0.1 * even) if isinstance(noise, Tensor) else 1.0
-            passed = curve.encode(passed)
-            return (passed - y) * weight, weight / curve.slope(passed)
-
-        return counted if sensor.gain else coded
-
-    def _precision(self, scene: Scene) -> Callable[[Tensor], Tensor]:
-        if (compression := self.sensor.jpeg) is None:
-            return lambda errors: errors
-        margin = [at.start // self.operator.structure.period for at in scene.frame] or [0, 0]
-        origin = (np.subtract(compression.origin, self.corner) + margin).tolist()
-        unit, variance = self.levels.unit, self.levels.noise**2
-        ahead = math.sqrt(max(variance * unit**2 - jpeg.rounding_noise(compression) ** 2, 1e-6))
-        inverse = jpeg.precision(compression, self.operator.space.channels, ahead, origin)
-        return lambda errors: inverse(errors) * (variance * unit**2)

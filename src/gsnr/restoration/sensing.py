@@ -15,13 +15,16 @@ from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, blurs
 from gsnr.restoration.estimates import background, busiest, is_grain, picture_levels
 from gsnr.restoration.noise import estimate_noise, unexplained
-from gsnr.restoration.recording import Recording, curve_of, even_noise
-from gsnr.sensors import faults, jpeg
+from gsnr.restoration.recording import Recording
+from gsnr.sensors import jpeg
 from gsnr.sensors.aliasing import aliasing, softened
+from gsnr.sensors.clipping import ceiling
 from gsnr.sensors.curves import Curve
 from gsnr.sensors.light import acted_on_light
+from gsnr.sensors.outliers import outliers
 from gsnr.sensors.photons import Photons, photon_noise, read_noise
 from gsnr.sensors.sensor import PerChannel, Sensor
+from gsnr.sensors.variance import curve_of, even_noise
 
 _LIGHT_SIDE = 384  # of the part of a picture from which the light is judged
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
@@ -58,7 +61,7 @@ def _with_clipping(sensor: Sensor, y: Tensor, operator: Operator) -> Sensor:
     ends = math.inf, -math.inf
     if (sensor.saturation is None or sensor.black is None) and (view := _planes(y, operator)):
         values = view[0].flatten() if operator.structure.observed is None else view[0][view[1]]
-        ends = faults.ceiling(values), -faults.ceiling(-values)
+        ends = ceiling(values), -ceiling(-values)
     given = sensor.numbers()
     return replace(sensor, saturation=given.get("saturation", ends[0]), black=given.get("black", ends[1]))
 
@@ -100,6 +103,9 @@ def _light(y: Tensor, operator: Operator, sensor: Sensor) -> Literal["linear", "
         sides = [min(side, _LIGHT_SIDE) for side in planes.shape[1:]]
         part = planes[:, *region(sides, busiest(planes[len(planes) // 2], sides))]
         linear = acted_on_light(part.float(), structure.kernel, linear)
+        if linear and not (sensor.camera or sensor.jpeg or operator.space.colour):
+            # Untagged grey values may be counts, and are if their noise grows with them.
+            linear = photon_noise(part[0].float(), part[0] < part.max()) is None
     return "linear" if linear else "coded"
 
 
@@ -123,7 +129,7 @@ def _repaired(coded: Tensor, operator: Operator, noise: float) -> tuple[Tensor, 
     if not noise or (psf is None and not (structure.selects and structure.observed is None)):
         return coded, None
     planes = coded.view(-1, *coded.shape[-2:])
-    where, likely = faults.outliers(planes, noise, psf, structure.period)
+    where, likely = outliers(planes, noise, psf, structure.period)
     if not len(likely):
         return coded, None
     repaired = planes.index_put(where, likely).view(coded.shape)
@@ -165,6 +171,8 @@ def record(
     coded = operator.measurements(curve.encode(seen))[0] if counts else seen
     if scaled.noise is None:
         level, texture = estimate_noise(coded, operator) if not scaled.gain else (0.0, 1.0)
+        if given.jpeg and blurs(operator):
+            level = max(level, jpeg.noise_behind(seen.view(-1, *seen.shape[-2:]) * scale, given.jpeg) / scale)
         scaled = replace(scaled, noise=level)
     noise = even_noise(scaled)
 

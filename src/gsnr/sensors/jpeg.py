@@ -1,5 +1,6 @@
 """JPEG's rounding as noise: even within each frequency of a block, and unlimited in the chroma left out."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.nn import functional
 from gsnr.linalg.arrays import Constant, LinearMap, mix_channels
 from gsnr.sensors.sensor import Compression
 
-_SIDE = 8
+_SIDE, _BLOCKS = 8, 4096
 _YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 _BASIS = np.kron(*[scipy.fft.dct(np.eye(_SIDE), axis=0, norm="ortho")] * 2)
 
@@ -66,6 +67,32 @@ def precision(jpeg: Compression, channels: int, noise: float, origin: Sequence[i
         return mix_channels(mixing.T, weighed).reshape(errors.shape)
 
     return apply
+
+
+def noise_behind(y: Tensor, jpeg: Compression) -> float:
+    """The white noise on a picture (C, h, w) before it was compressed, which hid the finest of it.
+
+    In the flattest blocks, it is what made some coefficients round to more than zero.
+    """
+    mixing = _components(jpeg, len(y))[0][:1]
+    y = y[:, jpeg.origin[0] % _SIDE :, jpeg.origin[1] % _SIDE :]
+    if min(y.shape[1:]) < 4 * _SIDE:
+        return 0.0
+    stride = _SIDE * math.ceil(math.sqrt(y[0].numel() / _SIDE**2 / _BLOCKS))
+    blocks = y.unfold(1, _SIDE, stride).unfold(2, _SIDE, stride).flatten(3).flatten(1, 2).double().cpu()
+    blocks = blocks[:, (blocks.amax((0, 2)) < 0.995) & (blocks.amin((0, 2)) > 0.005)]
+    steps = torch.from_numpy(jpeg.tables[0].ravel() / 255).double()
+    sizes = (torch.tensordot(mixing[0].double(), blocks, 1) @ torch.from_numpy(_BASIS).T).abs()
+    degree = torch.from_numpy(np.indices((_SIDE, _SIDE)).sum(0).ravel())
+    # Flatness is judged on other coefficients than are counted, so that choosing does not hide the noise.
+    judged, counted = (degree > 0) & (degree < 4), (degree >= 4) & (degree < 9)
+    flat = sizes[sizes[:, judged].square().sum(1).argsort()[: max(len(sizes) // 12, 16)]]
+    if len(flat) < 16:
+        return 0.0
+    kept = (flat > steps / 2)[:, counted].double().mean()
+    tried = torch.logspace(-3.5, -0.5, 90, dtype=torch.float64)
+    expected = torch.erfc(steps[counted] / 2 / math.sqrt(2) / tried[:, None]).mean(1)
+    return float(np.interp(kept, expected, tried)) / mixing.norm().item() if 0.002 < kept < 0.8 else 0.0
 
 
 def _spread(samples: Tensor, cell: tuple[int, int]) -> Tensor:

@@ -1,6 +1,4 @@
-"""Values that do not measure the light: clipped ones, and those of hot or dead pixels and cosmic rays."""
-
-import math
+"""Hot pixels, dead pixels and cosmic rays: values that are sharper than the optics allow."""
 
 import torch
 from torch import Tensor
@@ -10,19 +8,6 @@ _SIGNIFICANT = 7  # standard deviations
 _MOST_FAULTY = 0.02  # of the pixels; any more are the picture's own fine detail
 _RING = torch.tensor([6, 7, 8, 11, 13, 16, 17, 18])  # the eight neighbours, in a window of 5x5
 _SHARPEST = 0.45  # pixels: the standard deviation of a point source, where no PSF is known
-
-
-def ceiling(values: Tensor) -> float:
-    """The level at which `values` pile up against their top, or infinity if they thin out towards it."""
-    top = values.max()
-    full = values == top
-    count = int(full.count_nonzero())
-    if count < 4 or count == values.numel():
-        return math.inf
-    rest = values[~full]
-    rest = rest.topk(min(count, len(rest))).values
-    # As many values again span several levels, where clipping would have put them on one.
-    return top.item() if len(rest.unique()) >= 3 else math.inf
 
 
 def _windows(planes: Tensor, where: tuple[Tensor, ...], step: int) -> Tensor:
@@ -67,6 +52,8 @@ def outliers(
             for row, column in ((0, step), (2 * step, step), (step, 0), (step, 2 * step))]  # fmt: skip
     excess = planes - (near[0] + near[1]).add_(near[2]).add_(near[3]).div_(4)
     where = (excess.abs() > _SIGNIFICANT / 2 * noise).nonzero(as_tuple=True)
+    if not len(where[0]):
+        return where, planes.new_zeros(0)
     sign = excess[where].sign()[:, None]
     windows = sign * _windows(planes, where, step)
     (height, above), allowed = _peaks(windows), _sharpness(psf, step).to(planes)
