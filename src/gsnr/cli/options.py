@@ -53,9 +53,11 @@ def typed(group: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(group).items() if value is not None and value is not False}
 
 
-def instrument_of(measuring: Any, required: bool = True) -> Instrument:
-    """The instrument that the options choose."""
+def instrument_of(measuring: Any, required: bool = True, sensed: bool = False) -> Instrument:
+    """The instrument that the options choose. Only a command whose pictures are `sensed` takes a sensor."""
     given = typed(measuring)
+    for name in () if sensed else given.keys() & {"gain", "offset", "saturation", "light"}:
+        raise InputError(f"{flag(name)} is for restore and simulate; this command knows only --noise")
     chosen = next((one for one in INSTRUMENTS if one.kind in given), Instrument)
     for name in (name for name in given if name not in chosen.__dataclass_fields__):
         owner = next(one.kind for one in reversed(INSTRUMENTS) if name in one.__dataclass_fields__)

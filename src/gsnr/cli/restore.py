@@ -87,7 +87,7 @@ def restore(
     """
 
     sources = source.iterdir() if source.is_dir() else [source]
-    instrument = instrument_of(measuring, not any(map(is_raw, sources)))
+    instrument = instrument_of(measuring, not any(map(is_raw, sources)), sensed=True)
     options = keywords(solving)
     if scheduler is not None:
         options |= _absolute_paths(options)

@@ -43,7 +43,7 @@ def simulate(
         Replace existing outputs. Without it, a folder's run continues where it stopped.
     """
 
-    instrument, options = instrument_of(measuring), typed(measuring) | {"seed": seed}
+    instrument, options = instrument_of(measuring, sensed=True), typed(measuring) | {"seed": seed}
     request = Request(source, {"result": output}, format, overwrite, instrument, options, False)
     return request.run(Simulating(instrument, seed), PICTURE_SUFFIXES)
 

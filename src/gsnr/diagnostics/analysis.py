@@ -73,7 +73,7 @@ def analyze(
     truth, peak, sources = _windows(operator, seen, pictures, samples, names)
     contrast = CONTRAST if truth is None else rms(truth - mean_colour(truth))
     noise = (
-        _BLUR_NOISE * (seen.threshold > 0) if settings.sensor.noise is None else settings.sensor.noise / peak
+        _BLUR_NOISE * (seen.threshold > 0) if settings.white_noise is None else settings.white_noise / peak
     )
     subject = windows.stand_in(seen.at_noise(noise / contrast) if seen.threshold else seen)
     generator = torch.Generator().manual_seed(seed)

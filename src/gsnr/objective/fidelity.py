@@ -57,6 +57,10 @@ class Fidelity:
     sensor: Sensor = field(default_factory=Sensor)
     floor: Tensor | float | None = None
 
+    @property
+    def noise(self) -> float:
+        return float(np.mean(self.sensor.noise or 0))
+
     def errors(self, x: Tensor) -> Tensor:
         """How far each measurement of `x` is off, in units in which the noise is even."""
         return self.operator.forward(x) - self.y
@@ -85,7 +89,7 @@ class Fidelity:
         operator = self.operator
         if not operator.ill_conditioned:
             return operator.inverse(self.y)
-        damping = max((float(np.mean(self.sensor.noise or 0)) / contrast) ** 2, least_damping(operator))
+        damping = max((self.noise / contrast) ** 2, least_damping(operator))
         # About a rough picture if there is one: about zero, a frame's edge would ring.
         if (rough := operator.initial_guess(self.y)) is None:
             return operator.inverse(self.y, damping, effort)

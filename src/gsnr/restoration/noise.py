@@ -55,7 +55,7 @@ def from_weak_directions(y: Tensor, operator: Operator) -> float:
         pictures = as_real(operator.backward(both), 1).reshape(2, -1, *operator.space.sides)
         return from_patches(pictures[0], None, False, _LEAST_PATCHES).level / rms(pictures[1])
     background = _in_the_background(both, operator) if operator.structure.complex_measurements else 0.0
-    return background or _under_the_spectrum(both, operator)
+    return max(background, _under_the_spectrum(both, operator))
 
 
 def _in_the_background(both: Tensor, operator: Operator) -> float:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import length
-from gsnr.linalg.executor import Executor
+from gsnr.linalg.executor import Executor, Region
 from gsnr.operators.base import measured_share
 from gsnr.restoration.reconstructor import Setup
 from gsnr.restoration.recording import Recording
@@ -37,6 +37,7 @@ def _errors(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
 def residual(x: Tensor, recording: Recording, executor: Executor) -> float:
     """The RMS of what the sensor would record of the picture `x`, minus the measurements."""
     energy = count = 0.0
+    where: Region
     for where in product(*executor.spans(recording.operator.space.sides)):
         errors, values = _errors(x.detach()[..., *where], recording.part(where))
         energy, count = (

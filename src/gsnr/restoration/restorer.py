@@ -114,7 +114,7 @@ class Restorer:
         measurements, batch = self._checked(y)
         if batch or not measurements.any():
             raise InputError("prepare takes the measurements of one picture, and not all zero")
-        levels = white_levels(measurements, self.operator, self.settings.sensor.noise, self.settings.peak)
+        levels = white_levels(measurements, self.operator, self.settings.white_noise, self.settings.peak)
         levels = self._absolute(levels)
         return self._reconstructor.prepare(measurements / levels.unit, levels)
 
@@ -165,12 +165,13 @@ class Restorer:
         if self._channel is None:
             return self._restore_together(y, sensor, progress)
         sensor.check(count := y.shape[1], y.is_complex())
-        parts = [
-            self._channel._restore(
-                one, sensor.channel(index), lambda done, at=index: progress((at + done) / count)
-            )  # type: ignore[misc]
-            for index, one in enumerate(y.split(1, 1))
-        ]
+        parts: list[Result] = []
+
+        def report(done: float) -> None:
+            progress((len(parts) + done) / count)
+
+        for index, one in enumerate(y.split(1, 1)):
+            parts.append(self._channel._restore(one, sensor.channel(index), report))
         return Result.of_channels(parts)
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
@@ -211,13 +212,13 @@ class Restorer:
     def _trusted(
         self, recording: Recording, given: Sensor, progress: Progress
     ) -> tuple[Recording, Fit | None]:
-        """With more noise if the instrument does not explain the data; and the fit, if that is done already."""
+        """With more noise if the instrument does not explain the data; and the fit, if it is done."""
         tuned = set(self.settings.given) - set(_CALIBRATED_OPTIONS) or self._reconstructor.denoiser is None
         if tuned or given.noise is not None or not blurs(self.operator):
             return recording, None
         small = self._tiles == 1 and math.prod(self.operator.space.sides) <= 4 * _PROBE**2
         probe = recording if small else recording.busiest(_PROBE + 4 * self.operator.structure.reach)
-        whole = probe.operator is self.operator
+        whole = self._tiles == 1 and probe.operator is self.operator
         fit = self._reconstructor.fit(probe, progress if whole else silent)
         if gentler := doubted(recording, probe, *fit):
             return gentler, None

@@ -186,6 +186,13 @@ class Settings:
         return [name for name in usual if name not in plain or plain[name] != usual[name]]
 
     @property
+    def white_noise(self) -> float | None:
+        """The noise, for work that knows no other fault of a sensor."""
+        if isinstance(noise := self.sensor.noise, tuple) or self.sensor != Sensor(noise=noise):
+            raise InputError("only restore and simulate take a whole sensor; give one number as the noise")
+        return noise
+
+    @property
     def ties_channels(self) -> bool:
         """Whether a user's own model, graph or count of modes speaks of all channels together."""
         named = self.model in ("auto", "none") and self.denoiser in DENOISERS and isinstance(self.solver, str)

@@ -48,8 +48,8 @@ def harmonics(planes: Tensor, psf: Tensor) -> Harmonics:
         functional.avg_pool2d(x, _BLOCK) for x in (pattern * found, pattern**2, found**2)
     )
     weights = 1 / (present + present.mean() + 1e-20)
-    both, predicted, present = ((x * weights).sum().item() for x in (both, predicted, present))
-    return Harmonics(both / (predicted or 1), predicted / (present or 1))
+    shared, expected, whole = ((x * weights).sum().item() for x in (both, predicted, present))
+    return Harmonics(shared / (expected or 1), expected / (whole or 1))
 
 
 def acted_on_light(planes: Tensor, psf: Tensor, likely: bool) -> bool:

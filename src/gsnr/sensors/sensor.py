@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gsnr.errors import InputError, check_choice, check_number
 
@@ -89,7 +88,7 @@ class Sensor:
         """The numbers that are known, by name."""
         return {name: value for name in (*SPREADS, *LEVELS) if (value := getattr(self, name)) is not None}
 
-    def rescaled(self, scale: ArrayLike, shift: ArrayLike = 0.0) -> Sensor:
+    def rescaled(self, scale: Any, shift: Any = 0.0) -> Sensor:
         """The same sensor, for values that are multiplied by `scale` and then moved by `shift`."""
         numbers = self.numbers().items()
         moved = {

@@ -36,7 +36,7 @@ class RivalInput(Fidelity):
         return self.pinv(CONTRAST, QUICK if self.operator.ill_conditioned else EXACT)
 
     def through(self, network: Any, x: Tensor, strength: Any = 0.0) -> Tensor:
-        return Executor(network.period)(network)(x, strength + (self.sensor.noise or 0) / self.operator.norm)
+        return Executor(network.period)(network)(x, strength + self.noise / self.operator.norm)
 
     def error(self, x: Tensor, truth: Tensor) -> Tensor:
         """x − truth on the frame, and zero on the margin, where the truth is unknown."""
