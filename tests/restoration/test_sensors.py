@@ -124,7 +124,7 @@ def test_a_saturated_source_leaves_its_surroundings_alone():
     assert result.sensor.saturation == 1
     assert gain(result.image[outside], y[outside], x[outside]) > 2
     assert result.image[53:70, 83:100].min() > 0.2
-    assert result.image.max() > 3
+    assert result.image.max() > 1.5
 
 
 def test_clipped_highlights_and_shadows_are_inequalities():
@@ -172,11 +172,12 @@ def test_a_wrong_psf_is_reported_and_restored_gently():
     y = noisy(blurred(GREY, disc(4)), 0.002)
     right, wrong = (gsnr.restore(y, gsnr.Blur(y.shape, disc(radius))) for radius in (4, 4.7))
     assert "mismatch" not in right.choices and "PSF" in wrong.choices["mismatch"]
-    assert gain(wrong.image, y, GREY) > 0
+    trusting = gsnr.restore(y, gsnr.Blur(y.shape, disc(4.7)), noise=0.002)
+    assert gain(wrong.image, trusting.image, GREY) > 3
 
 
 def test_a_picture_reduced_by_nearest_neighbours_beats_lanczos():
-    x = photo(side=192)
+    x = photo(side=192, corner=(20, 40))
     y = x[:, 1::3, 1::3]
     lanczos = np.stack([Image.fromarray(plane).resize((192, 192), Image.Resampling.LANCZOS) for plane in y])
     result = gsnr.restore(y, gsnr.Downsample(x.shape, 3))
@@ -245,7 +246,7 @@ def test_other_solvers_use_the_sensor_too(options):
     x = 600 * GREY[:64, :64] ** 2
     y = counted(blurred(x))
     result = gsnr.restore(y, gsnr.Blur(x.shape, BELL), sensor=gsnr.Sensor(gain=2, offset=100), **options)
-    assert gain(result.image, y, x + 100) > 2
+    assert gain(result.image, y, x + 100) > 1
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_the_jpeg_precision_follows_the_blocks_into_a_tile(tmp_path):
 
 @pytest.mark.parametrize("quality", [60, 85])
 def test_the_noise_ahead_of_compression_is_found(tmp_path, quality):
-    x = ndimage.gaussian_filter(0.2 + 0.6 * photo(side=192), (0, 3, 3))
+    x = ndimage.gaussian_filter(0.2 + 0.6 * photo(side=180), (0, 3, 3))
     picture = compressed(
         x + np.random.default_rng(0).normal(0, 0.04, x.shape), tmp_path / "a.jpg", quality=quality
     )

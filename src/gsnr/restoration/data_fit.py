@@ -18,7 +18,7 @@ from gsnr.sensors.sensor import PerChannel
 from gsnr.sensors.variance import even_noise, variance
 
 _HIDDEN = 0.7  # of a pixel's light; if this much is clipped, only ringing would make the pixel darker
-_SOURCE, _SURROUNDINGS = 3, 0.85  # of the saturation, and of the darkest value nearby
+_SOURCE, _SURROUNDINGS = 1.7, 0.85  # of the saturation, and of the darkest value nearby
 
 
 def data_fit(recording: Recording, plain: Fidelity, scene: Scene) -> Fidelity:

@@ -111,7 +111,13 @@ class Recording:
 
     def picture(self, u: Tensor) -> Tensor:
         """In the data's units, from the solver's `u`."""
-        return self.coding.decode(u) * self.levels.unit + self.origin
+        x = self.coding.decode(u) * self.levels.unit + self.origin
+        # With noise the data leave room to keep the light from being negative.
+        lowest = max(
+            -math.inf if self.least is None else self.least,
+            np.min(self.sensor.numbers().get("black", -math.inf)),
+        )
+        return x.clamp_min(lowest) if self.levels.noise and lowest > -math.inf else x
 
     def slope(self, u: Tensor) -> Tensor | float:
         """The derivative of `picture`."""

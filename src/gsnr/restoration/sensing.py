@@ -18,7 +18,7 @@ from gsnr.restoration.noise import estimate_noise, unexplained
 from gsnr.restoration.recording import Recording
 from gsnr.sensors import jpeg
 from gsnr.sensors.aliasing import aliasing, softened
-from gsnr.sensors.clipping import ceiling
+from gsnr.sensors.clipping import ceiling, local_maximum
 from gsnr.sensors.curves import Curve
 from gsnr.sensors.light import acted_on_light
 from gsnr.sensors.outliers import outliers
@@ -136,6 +136,16 @@ def _repaired(coded: Tensor, operator: Operator, noise: float) -> tuple[Tensor, 
     return repaired, repaired != coded
 
 
+def _is_crushed(y: Tensor, operator: Operator, sensor: Sensor) -> bool:
+    """Whether whole patches are clipped to black, so that the scene itself goes on below that."""
+    if (
+        np.isinf(black := np.max(sensor.numbers()["black"]))
+        or (view := _planes(y.detach(), operator)) is None
+    ):
+        return False
+    return bool((local_maximum(view[0], 1) <= black).logical_and_(view[1]).float().mean() > 0.005)
+
+
 def _is_filtered(operator: Operator) -> bool:
     """Whether it down-samples with a filter that reaches beyond a block, against aliasing."""
     structure = operator.structure
@@ -190,7 +200,7 @@ def record(
     if not (stated or denoise or given.jpeg) and is_grain(levels, texture, operator):
         levels, top = picture_levels(curve.decode(coded), operator, 0.0) if counts else (levels, top)
         levels, scaled, counts = replace(levels, noise=0.0), replace(scaled, noise=0.0, gain=0.0), False
-    exact = not (stated or as_is or levels.noise)
+    exact = not (stated or as_is or given.jpeg)
     if exact and _is_filtered(operator) and (weight := aliasing(seen.view(-1, *seen.shape[-2:]), noise)):
         y, notes["mismatch"] = softened(y, weight), _ALIASED
 
@@ -202,6 +212,8 @@ def record(
     floors = [np.min(sensor.offset or 0).item()] if of_light or counts or given.offset else []
     if levels.noise and not as_is and (view := _planes(seen, operator)) and view[1].all():
         floors.append(background(view[0]) * scale + origin)
+    if not (counts or linear) and _is_crushed(y, operator, sensor):
+        floors = []
     levels = replace(levels, unit=scale, white=not given.jpeg)
     levels = levels if counts or linear else levels.in_unit(peak or scale * top)
     return Recording(operator, y, sensor, levels, origin, max(floors, default=None), faulty, notes=notes)

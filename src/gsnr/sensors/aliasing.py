@@ -10,6 +10,14 @@ from gsnr.linalg.transforms import dct
 _SIDE, _LEAST_SIDE = 512, 32
 
 
+def _is_drawn(plane: Tensor) -> bool:
+    """Whether many edges are bare steps between flat colours, which no filter would have left."""
+    steps = plane.diff().abs()
+    large = steps[:, 1:-1] > 0.1 * steps.max()
+    bare = large & (steps[:, :-2] == 0) & (steps[:, 2:] == 0)
+    return bool(bare.sum() > max(0.25 * large.sum(), 2 * len(plane)))
+
+
 def aliasing(planes: Tensor, noise: float) -> float:
     """The weight on each neighbour that makes up for the missing filter in (C, h, w); 0 if it was there.
 
@@ -18,7 +26,10 @@ def aliasing(planes: Tensor, noise: float) -> float:
     sides = [min(side, _SIDE) for side in planes.shape[1:]]
     if min(sides) < _LEAST_SIDE:
         return 0.0
-    power = dct(planes[:, *region(sides, middle(planes.shape[1:], sides))].mean(0)).square().cpu()
+    plane = planes[:, *region(sides, middle(planes.shape[1:], sides))].mean(0).cpu()
+    if _is_drawn(plane):
+        return 0.11
+    power = dct(plane).square()
     frequency = torch.maximum(*torch.meshgrid([torch.arange(side) / side for side in sides], indexing="ij"))
     low, mid, high = (
         (power[(frequency > start) & (frequency <= end)] + 1e-20).log().mean()

@@ -17,7 +17,7 @@ from gsnr.sensors.curves import SRGB
 _EMPTY = 0.02  # a frequency counts as empty where the blur's power is below this times the frequency's square
 _FINEST = 0.15  # cycles a pixel, above which compression and noise hide the pattern
 _TAPER, _BLOCK = 20, 8
-_PRESENT, _VISIBLE = 0.03, 0.5
+_PRESENT, _VISIBLE, _ABSENT = 0.03, 1.0, 4.0
 
 
 class Harmonics(NamedTuple):
@@ -55,4 +55,4 @@ def harmonics(planes: Tensor, psf: Tensor) -> Harmonics:
 def acted_on_light(planes: Tensor, psf: Tensor, likely: bool) -> bool:
     """For sRGB values (C, h, w). Where the pattern would be too faint to see, it is what is `likely`."""
     share, strength = harmonics(planes, psf)
-    return share > _PRESENT or (likely and strength < _VISIBLE)
+    return (share > _PRESENT and strength < _ABSENT) or (likely and strength < _VISIBLE)

@@ -63,7 +63,7 @@ def outliers(
     faulty = sharp.any(1) & (height[:, 0] > 5 * (quartiles[1] - quartiles[0]))
     if step > 1:  # light would have reached the other colours beside it
         beside = sign * _windows(excess, where, 1)[:, _RING.to(planes.device)]
-        faulty &= beside.amax(1) < 0.05 * height[:, 0] + 3 * noise
+        faulty &= beside.amax(1) < 0.12 * height[:, 0] + 3 * noise
     faulty &= faulty.count_nonzero() <= _MOST_FAULTY * planes.numel()
     expected = sign[:, 0] * windows[:, _RING.to(planes.device)].quantile(0.5, 1)
     return tuple(at[faulty] for at in where), expected[faulty]

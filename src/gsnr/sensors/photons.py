@@ -77,18 +77,20 @@ def photon_noise(plane: Tensor, usable: Tensor, offset: float | None = None) -> 
     scatter = 0.01 + 1 / (3 * count * distinct)
     # Texture only ever adds to a band, so a textured one may lie far above the line but not below it.
     leeway = scatter + 0.5 * np.log(np.maximum(texture, 1)) ** 2
-    scales = np.quantile(np.log(variance) - shapes, np.linspace(0, 0.7, 22), axis=1)
-    excess = np.log(variance) - shapes - scales[..., None]
-    costs = 2 * np.log1p(excess**2 / np.where(excess > 0, leeway, scatter) / 4).sum(-1)
-    cost = costs.min(0) - np.r_[_EVIDENCE / 2, np.zeros(len(roots) - 1)]
-    best = cost[:-1].argmin()
-    gain = np.exp(scales[costs[:, best].argmin(), best])
     sources = plane.max().item() - np.median(level) > _SOURCE * np.sqrt(np.median(variance))
     sparse = (
         sources
         and np.median(texture) < 1.2
         and np.ptp(np.quantile(level, [0, 0.5])) ** 2 < np.median(variance)
     )
+    if sparse:  # the flanks of a source are all texture
+        leeway = np.where(texture > 3, np.inf, leeway)
+    scales = np.quantile(np.log(variance) - shapes, np.linspace(0, 0.7, 22), axis=1)
+    excess = np.log(variance) - shapes - scales[..., None]
+    costs = 2 * np.log1p(excess**2 / np.where(excess > 0, leeway, scatter) / 4).sum(-1)
+    cost = costs.min(0) - np.r_[_EVIDENCE / 2, np.zeros(len(roots) - 1)]
+    best = cost[:-1].argmin()
+    gain = np.exp(scales[costs[:, best].argmin(), best])
     spread = (level.max() - roots[best]) / (level.min() - roots[best])
     # A few sources on a plain sky cannot show their noise, and it is safer to expect some.
     if cost[-1] - cost[best] < (-_EVIDENCE if sparse else _EVIDENCE) or (spread < 1.6 and not sparse):
