@@ -13,7 +13,7 @@ from gsnr.sensors.clipping import local_maximum
 from gsnr.sensors.curves import Curve
 
 type Misfit = Callable[[Tensor], tuple[Tensor, Tensor | float]]
-_NEWTON_STEPS, _EXACT_NEWTON_STEPS = 2, 30
+_EXACT_NEWTON_STEPS = 30
 _RIM, _GUESSED, _LEAST_WEIGHT = 2, 0.1, 0.1  # pixels; the share of clipped light that may fall there instead
 
 
@@ -42,6 +42,8 @@ class RecordedFidelity(Fidelity):
         Lifts the dark rings that clipped sources leave in a picture.
     precision
         P.
+    newton_steps
+        Those of a prox that need not be exact.
     """
 
     curve: Curve = field(default_factory=Curve)
@@ -52,6 +54,7 @@ class RecordedFidelity(Fidelity):
     photon: float = 0.0
     without_rings: Callable[[Tensor], Tensor] = lambda u: u
     precision: LinearMap = lambda errors: errors
+    newton_steps: int
 
     def _floored(self, x: Tensor) -> Tensor:
         return self.without_rings(super()._floored(x))
@@ -80,7 +83,7 @@ class RecordedFidelity(Fidelity):
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
         """By Gauss-Newton steps."""
-        u, count = self._floored(v), _EXACT_NEWTON_STEPS if effort.strict else _NEWTON_STEPS
+        u, count = self._floored(v), _EXACT_NEWTON_STEPS if effort.strict else self.newton_steps
         # The solver's next step corrects what is left. CG needs about the root of the condition number.
         limit = min(max(round(0.7 * step**0.5 * self.operator.norm), 6), effort.limit)
         effort = Effort(1e-6, effort.limit) if effort.strict else Effort(effort.tolerance, limit)

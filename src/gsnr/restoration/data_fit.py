@@ -46,6 +46,7 @@ def data_fit(recording: Recording, plain: Fidelity, scene: Scene) -> Fidelity:
         bounds=None if bounds is None else scene.extend(bounds.to(y.dtype)),
         photon=0.0 if sensor.light == "linear" else float(np.mean(sensor.gain or 0)),
         precision=_precision(recording, scene),
+        newton_steps=recording.newton_steps,
     )
     return (
         _near_saturation(fit, recording)

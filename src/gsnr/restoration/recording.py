@@ -41,6 +41,7 @@ class Recording:
     faulty: Tensor | None = None
     corner: tuple[int, ...] = (0, 0)  # of this tile, among all the measurements
     notes: dict[str, str] = field(default_factory=dict)
+    newton_steps: int = 2  # of each data step, if the coding is curved
 
     @cached_property
     def scaled(self) -> Sensor:

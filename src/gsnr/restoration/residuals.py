@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,11 +13,13 @@ from gsnr.linalg.executor import Executor, Region
 from gsnr.operators.base import measured_share
 from gsnr.restoration.reconstructor import Setup
 from gsnr.restoration.recording import Recording
+from gsnr.sensors.clipping import local_maximum
 from gsnr.sensors.curves import SRGB, Curve
 from gsnr.solvers.driver import Run
 
 _JPEG_CORRELATION = 0.45  # between neighbouring errors, which compression alone leaves
 _CORRELATED, _LOUD = 0.12, 0.55
+_SOURCE = 300  # times the usual light
 
 
 def _errors(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
@@ -50,6 +53,10 @@ def residual(x: Tensor, recording: Recording, executor: Executor) -> float:
 def doubted(recording: Recording, probe: Recording, setup: Setup, run: Run) -> Recording | None:
     """`recording` with more noise, if the fit to its part `probe` leaves edges behind and not just noise."""
     errors = setup.problem.fidelity.errors(run.x.detach()) / math.sqrt(setup.problem.variance)
+    if probe.sensor.gain:  # around a very bright source, no denoiser is as exact as the counts
+        light = probe.curve.decode(setup.problem.fidelity.y) - probe.curve.decode(errors.new_zeros(()))
+        usual = light.median() + 10 * np.mean(probe.scaled.gain or 0)
+        errors = errors * ~local_maximum(light > _SOURCE * usual, 2 * probe.operator.structure.reach)
     used = errors != 0
     if used.sum() < 1000:
         return None

@@ -23,12 +23,14 @@ from gsnr.restoration.residuals import doubted, residual
 from gsnr.restoration.result import Result
 from gsnr.restoration.sensing import record, white_levels, white_noise
 from gsnr.restoration.settings import GENERATIVE_SOLVERS, Options, Progress, Settings, silent
+from gsnr.sensors.curves import Curve
 from gsnr.sensors.sensor import Sensor
 from gsnr.uncertainty.error_bars import calibration_for, half_widths
 
 _LEAST_MARGIN = {False: 24, True: 40}  # undoing a blur carries the effect of a tile's edge further in
 _PICTURES_IN_MEMORY = {True: 3, False: 20}  # working copies of the whole picture, with tiles and without
 _PROBE = 192  # the side of the part of a large picture on which the instrument is checked
+_PATIENT = 6  # Gauss-Newton steps
 _CALIBRATED_OPTIONS = (
     "noise",
     "denoise",
@@ -220,9 +222,12 @@ class Restorer:
         probe = recording if small else recording.busiest(_PROBE + 4 * self.operator.structure.reach)
         whole = self._tiles == 1 and probe.operator is self.operator
         fit = self._reconstructor.fit(probe, progress if whole else silent)
-        if gentler := doubted(recording, probe, *fit):
-            return gentler, None
-        return recording, fit if whole else None
+        if not (gentler := doubted(recording, probe, *fit)):
+            return recording, fit if whole else None
+        # A fit that has not converged leaves edges behind too.
+        if recording.curve != Curve() and recording.newton_steps < _PATIENT:
+            return self._trusted(replace(recording, newton_steps=_PATIENT), given, progress)
+        return gentler, None
 
 
 def restore(

@@ -17,7 +17,7 @@ from gsnr.sensors.curves import SRGB
 _EMPTY = 0.02  # a frequency counts as empty where the blur's power is below this times the frequency's square
 _FINEST = 0.15  # cycles a pixel, above which compression and noise hide the pattern
 _TAPER, _BLOCK = 20, 8
-_PRESENT, _VISIBLE, _ABSENT = 0.03, 1.0, 4.0
+_PRESENT, _VISIBLE, _ABSENT = 0.03, 0.5, 4.0
 
 
 class Harmonics(NamedTuple):

@@ -58,10 +58,11 @@ def outliers(
     windows = sign * _windows(planes, where, step)
     (height, above), allowed = _peaks(windows), _sharpness(psf, step).to(planes)
     sharp = above - 2 * noise > (allowed + (1 - allowed) / 2).clamp_max(0.97) * height - 4 * noise
-    sharp &= (allowed < 0.95) & (above > _SIGNIFICANT * noise)
+    # In a mosaic a point may light only one pixel of a colour, so the other colours have to tell.
+    sharp = (sharp & (allowed < 0.95) | (step > 1)) & (above > _SIGNIFICANT * noise)
     quartiles = windows.quantile(windows.new_tensor([0.1, 0.75]), 1)
     faulty = sharp.any(1) & (height[:, 0] > 5 * (quartiles[1] - quartiles[0]))
-    if step > 1:  # light would have reached the other colours beside it
+    if step > 1:
         beside = sign * _windows(excess, where, 1)[:, _RING.to(planes.device)]
         faulty &= beside.amax(1) < 0.12 * height[:, 0] + 3 * noise
     faulty &= faulty.count_nonzero() <= _MOST_FAULTY * planes.numel()
