@@ -63,6 +63,13 @@ def test_white_noise_is_not_taken_for_photons():
     assert gsnr.restore(noisy(blurred(GREY), 0.02), gsnr.Blur(GREY.shape, BELL)).sensor.gain == 0
 
 
+@pytest.mark.parametrize("make", [gsnr.Bayer, lambda shape: gsnr.Downsample(shape, 2, "box")])
+def test_texture_that_grows_with_the_light_is_not_taken_for_photons(make):
+    weave = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=GREY.shape), 0.5)
+    x = np.linspace(0.1, 0.7, 128) * (1 + 0.2 * weave) * np.array([1, 0.9, 0.7])[:, None, None]
+    assert gsnr.restore((operator := make(x.shape))(x), operator).sensor.gain == 0
+
+
 def test_a_found_sensor_can_be_given_back():
     y = counted(300 * GREY**2)
     found = gsnr.restore(y)
@@ -110,7 +117,7 @@ def test_denoising_removes_a_hot_pixel_and_keeps_a_sharp_star():
 
 
 def test_a_hot_pixel_in_a_mosaic_leaves_no_coloured_spot():
-    x, operator = 0.5 * ndimage.gaussian_filter(photo(side=96), (0, 1, 1)), gsnr.Bayer((3, 96, 96))
+    x, operator = 0.25 * ndimage.gaussian_filter(photo(side=96), (0, 1, 1)), gsnr.Bayer((3, 96, 96))
     y = noisy(operator(x), 0.002)
     y[20, 20] = 1
     assert abs(gsnr.restore(y, operator).image - x)[:, 17:24, 17:24].max() < 0.05

@@ -62,8 +62,9 @@ def summary(
         advice = "" if instrument.light else f"; if not, give --light {'coded' if linear else 'linear'}"
         notes["light"] = f"the instrument acted {words}{advice}"
     notes |= instrument.notes | merged_choices(parts) | saved
+    status = ", ".join(sorted({part.status for part in parts}))
     return [
         f"{_size(picture)}; noise {spread(lambda part: part.noise)} ({origin}); "
-        f"data residual {spread(lambda part: part.residual)}; {', '.join(sorted({part.status for part in parts}))}",
+        f"data residual {spread(lambda part: part.residual)}; {status}",
         *(f"{name}: {note}" for name, note in notes.items()),
     ]

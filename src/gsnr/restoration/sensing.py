@@ -28,6 +28,7 @@ from gsnr.sensors.variance import curve_of, even_noise
 
 _LIGHT_SIDE = 384  # of the part of a picture from which the light is judged
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
+_CONFIRMED = 0.7
 _ALIASED = "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
 _WHITE_NOISE = Sensor(gain=0, offset=0, saturation=math.inf, black=-math.inf, light="coded", outliers=False)
 
@@ -67,7 +68,7 @@ def _with_clipping(sensor: Sensor, y: Tensor, operator: Operator) -> Sensor:
 
 
 def _with_photons(sensor: Sensor, y: Tensor, operator: Operator) -> tuple[Sensor, float]:
-    """With the gain, the offset and, if there is a gain, the read noise; and the texture that they rest on."""
+    """With the gain, the offset and any gain's read noise; and the texture that they rest on."""
     view, given = _planes(y, operator), sensor.numbers()
     # Compression and the sRGB curve both hide how the noise grew.
     unknown = sensor.noise is None and sensor.jpeg is None and sensor.light != "linear"
@@ -179,6 +180,10 @@ def record(
     counts = bool(np.any(scaled.gain or 0)) and not linear
     curve = curve_of(scaled) if counts else Curve()
     coded = operator.measurements(curve.encode(seen))[0] if counts else seen
+    # Texture grows with the light too, but unlike noise it is not equally strong in all directions.
+    unsure = counts and given.gain is None and not (denoise or operator.ill_conditioned)
+    if unsure and estimate_noise(coded, operator).level < _CONFIRMED * even_noise(scaled):
+        return record(y, operator, replace(given, gain=0.0), peak, denoise, as_is)
     if scaled.noise is None:
         level, texture = estimate_noise(coded, operator) if not scaled.gain else (0.0, 1.0)
         if given.jpeg and blurs(operator):

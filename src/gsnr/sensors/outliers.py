@@ -61,10 +61,10 @@ def outliers(
     # In a mosaic a point may light only one pixel of a colour, so the other colours have to tell.
     sharp = (sharp & (allowed < 0.95) | (step > 1)) & (above > _SIGNIFICANT * noise)
     quartiles = windows.quantile(windows.new_tensor([0.1, 0.75]), 1)
-    faulty = sharp.any(1) & (height[:, 0] > 5 * (quartiles[1] - quartiles[0]))
+    faulty = sharp.any(1) & (height[:, 0] > (5 if step == 1 else 8) * (quartiles[1] - quartiles[0]))
     if step > 1:
-        beside = sign * _windows(excess, where, 1)[:, _RING.to(planes.device)]
-        faulty &= beside.amax(1) < 0.12 * height[:, 0] + 3 * noise
+        beside = _windows(excess, where, 1)[:, _RING.to(planes.device)].abs()
+        faulty &= beside.amax(1) < 0.07 * height[:, 0] + 3 * noise
     faulty &= faulty.count_nonzero() <= _MOST_FAULTY * planes.numel()
     expected = sign[:, 0] * windows[:, _RING.to(planes.device)].quantile(0.5, 1)
     return tuple(at[faulty] for at in where), expected[faulty]
