@@ -39,6 +39,8 @@ class Picture:
     """Whether the values are coded for a display or proportional to light. None if the file does not say."""
     from_camera: bool = False
     """Whether EXIF says that a camera took it."""
+    viewable: bool = False
+    """Whether it is a deep PNG that is bright enough to have been made for a viewer."""
     jpeg: Quantisation | None = None
     white: int | None = None
     """The count that 1 stands for, if the file states one below its type's, as a 12-bit PGM does."""
@@ -92,7 +94,9 @@ class Picture:
         """Whether the values are coded for a display, or are untagged and look like those that are."""
         if self.encoding is not None:
             return self.encoding == "srgb"
-        if self.hyperstack or not (self.colour or self.from_camera or self.dtype == np.uint8):
+        if self.hyperstack or not (
+            self.colour or self.from_camera or self.viewable or self.dtype == np.uint8
+        ):
             return False
         return self.dtype.kind == "u" or bool(self.pixels.real.min() > -0.2 and self.pixels.real.max() < 1.2)
 

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def read_png(path: Path) -> Picture:
         profile, orientation = image.info.get("icc_profile"), image.getexif().get(ORIENTATION_TAG, 1)
         encoding, from_camera = encoding_of_png(image.info), names_a_camera(image.getexif())
     samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))[None]
-    return Picture.from_samples(
+    picture = Picture.from_samples(
         samples,
         has_alpha=samples.shape[-1] in (2, 4),
         icc_profile=profile,
@@ -38,6 +39,7 @@ def read_png(path: Path) -> Picture:
         encoding=encoding,
         from_camera=from_camera,
     )
+    return replace(picture, viewable=bool(picture.pixels.max() > 0.5))
 
 
 def write_png(path: Path, samples: np.ndarray, picture: Picture) -> None:

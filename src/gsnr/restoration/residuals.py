@@ -22,7 +22,7 @@ _CORRELATED, _LOUD = 0.12, 0.55
 _SOURCE = 300  # times the usual light
 
 
-def _errors(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
+def misfit(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
     """What the sensor would record of `x`, minus y; and how many of those are measurements."""
     operator, curve = recording.operator, SRGB() if recording.sensor.light == "linear" else Curve()
     errors = curve.encode(operator.forward(curve.decode(x))) - recording.y
@@ -42,7 +42,7 @@ def residual(x: Tensor, recording: Recording, executor: Executor) -> float:
     energy = count = 0.0
     where: Region
     for where in product(*executor.spans(recording.operator.space.sides)):
-        errors, values = _errors(x.detach()[..., *where], recording.part(where))
+        errors, values = misfit(x.detach()[..., *where], recording.part(where))
         energy, count = (
             energy + length(errors.double() if errors.is_floating_point() else errors) ** 2,
             count + values,

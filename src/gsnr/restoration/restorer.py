@@ -17,6 +17,7 @@ from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, blurs, check_operator
 from gsnr.operators.diagonal import Denoising
 from gsnr.restoration.holes import fill_holes
+from gsnr.restoration.light import with_light
 from gsnr.restoration.reconstructor import Fit, Reconstructor, Setup
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.residuals import doubted, residual
@@ -177,6 +178,7 @@ class Restorer:
         return Result.of_channels(parts)
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
+        sensor = with_light(sensor, y, self.operator, self._reconstructor.denoiser is not None)
         recording = record(y, self.operator, sensor, self.settings.peak, self._denoises)
         if not recording.sensor.gain:
             recording = replace(recording, levels=self._absolute(recording.levels))

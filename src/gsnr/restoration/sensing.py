@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import torch
@@ -10,23 +9,20 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import single
-from gsnr.linalg.executor import region
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, blurs
-from gsnr.restoration.estimates import background, busiest, is_grain, picture_levels
+from gsnr.restoration.estimates import background, is_grain, picture_levels
 from gsnr.restoration.noise import estimate_noise, unexplained
 from gsnr.restoration.recording import Recording
 from gsnr.sensors import jpeg
 from gsnr.sensors.aliasing import aliasing, softened
 from gsnr.sensors.clipping import ceiling, local_maximum
 from gsnr.sensors.curves import Curve
-from gsnr.sensors.light import acted_on_light
 from gsnr.sensors.outliers import outliers
 from gsnr.sensors.photons import Photons, photon_noise, read_noise
 from gsnr.sensors.sensor import PerChannel, Sensor
 from gsnr.sensors.variance import curve_of, even_noise
 
-_LIGHT_SIDE = 384  # of the part of a picture from which the light is judged
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
 _CONFIRMED = 0.7
 _ALIASED = "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
@@ -89,27 +85,6 @@ def _with_photons(sensor: Sensor, y: Tensor, operator: Operator) -> tuple[Sensor
     return replace(sensor, **joined.numbers() | given), float(np.mean([fit.texture for fit in each]))
 
 
-def _light(y: Tensor, operator: Operator, sensor: Sensor) -> Literal["linear", "coded"]:
-    """Only a blur is taken for optics: software that reduces a picture works on its coded values."""
-    structure = operator.structure
-    if (
-        not (sensor.srgb and blurs(operator))
-        or y.is_complex()
-        or (structure.kernel is not None and structure.lattice)
-    ):
-        return "coded"
-    linear = sensor.camera or sensor.jpeg is not None
-    if structure.kernel is not None:
-        planes = y.reshape(-1, *y.shape[-2:])
-        sides = [min(side, _LIGHT_SIDE) for side in planes.shape[1:]]
-        part = planes[:, *region(sides, busiest(planes[len(planes) // 2], sides))]
-        linear = acted_on_light(part.float(), structure.kernel, linear)
-        if linear and not (sensor.camera or sensor.jpeg or operator.space.colour):
-            # Untagged grey values may be counts, and are if their noise grows with them.
-            linear = photon_noise(part[0].float(), part[0] < part.max()) is None
-    return "linear" if linear else "coded"
-
-
 def _check(sensor: Sensor, y: Tensor, operator: Operator) -> None:
     sensor.check(operator.space.channels, y.is_complex())
     if sensor.jpeg and (
@@ -168,7 +143,7 @@ def record(
 ) -> Recording:
     """For one picture's measurements, not all zero. Unless told to `denoise`, it keeps a picture's grain."""
     _check(given, seen := y.detach(), operator)
-    light, notes = given.light or _light(seen, operator, given), {}
+    light, notes = given.light or "coded", {}
     linear = light == "linear"
     origin, of_light = (0.0, linear) if linear or as_is else _origin(seen, operator)
     sensor = _with_clipping(replace(given, light=light), seen, operator)
