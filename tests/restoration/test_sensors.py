@@ -13,7 +13,7 @@ import gsnr
 from gsnr.linalg import executor
 from gsnr.restoration.data_fit import data_fit
 from gsnr.restoration.sensing import record
-from gsnr.sensors.curves import SRGB
+from gsnr.sensors.curves import SRGB, Curve
 
 GREY = np.float64(photo(side=128)[1])
 LINE = np.exp(-(np.arange(-6, 7) ** 2) / 4.5)
@@ -170,6 +170,16 @@ def test_blur_is_undone_where_it_happened(light, psf):
     result = gsnr.restore(y, gsnr.Blur(x.shape, psf), sensor=gsnr.Sensor(srgb=True))
     assert result.sensor.light == light
     assert gain(result.image.clip(0, 1), y, x.numpy()) > 8
+
+
+@pytest.mark.parametrize("light", ["linear", "coded"])
+def test_the_light_is_found_behind_jpeg(light, tmp_path):
+    x, curve = torch.tensor(photo(side=128)), SRGB() if light == "linear" else Curve()
+    y = curve.encode(torch.tensor(blurred(curve.decode(x).numpy(), streak(9))))
+    Image.fromarray(np.uint8(np.rint(y.permute(1, 2, 0).numpy() * 255))).save(tmp_path / "y.jpg", quality=90)
+    picture = gsnr.files.read_picture(tmp_path / "y.jpg")
+    sensor = gsnr.Sensor(srgb=True, jpeg=picture.jpeg)
+    assert gsnr.restore(picture.pixels[0], gsnr.Blur(x.shape, streak(9)), sensor=sensor).sensor.light == light
 
 
 def test_a_wrong_psf_is_reported_and_restored_gently():

@@ -24,6 +24,7 @@ from gsnr.sensors.sensor import Sensor
 
 _SIDE, _LEAST_SIDE = 80, 24  # of the part, without the rim that the PSF reaches into
 _STEPS = 5
+_OVERSHOOT = 1.15  # of white
 _CAMERA = 0.15  # the cost by which the coded values must win against a camera's tags
 _SPARSE, _FLAT = 0.3, 1e-5  # a power of the slope that favours one sharp edge over its rings
 
@@ -66,6 +67,8 @@ def _cost(judge: Reconstructor, recording: Recording) -> float:
     """The logarithm of the restoration's roughness times its misfit."""
     setup, run = judge.fit(recording)
     x, rim = recording.picture(setup.scene.crop(run.x)), max(recording.operator.structure.reach, 1)
+    if recording.sensor.light == "coded":  # a simulation starts from a picture with nothing above white
+        x = x.clamp_max(_OVERSHOOT)
     inner = x[0, 0, rim:-rim, rim:-rim].clamp(0, 1)
     slopes = inner.diff(dim=0)[:, 1:] ** 2 + inner.diff(dim=1)[1:] ** 2 + _FLAT
     roughness = math.log(slopes.pow(_SPARSE / 2).mean()) / _SPARSE

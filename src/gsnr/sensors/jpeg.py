@@ -22,8 +22,8 @@ def _variances(jpeg: Compression) -> np.ndarray:
 
 
 def rounding_noise(jpeg: Compression) -> float:
-    """The white noise that does about as much harm: twice the error in coarse detail."""
-    return 2 * float(np.sqrt(_variances(jpeg)[0, :3, :3].mean()))
+    """The white noise that does about as much harm: twice the error in coarse detail, and in 8 bits."""
+    return 2 * float(np.sqrt(_variances(jpeg)[0, :3, :3].mean() + 1 / 255**2 / 12))
 
 
 def _components(jpeg: Compression, channels: int) -> tuple[Tensor, list[tuple[int, int]]]:
@@ -80,7 +80,9 @@ def noise_behind(y: Tensor, jpeg: Compression) -> float:
         return 0.0
     stride = _SIDE * math.ceil(math.sqrt(y[0].numel() / _SIDE**2 / _BLOCKS))
     blocks = y.unfold(1, _SIDE, stride).unfold(2, _SIDE, stride).flatten(3).flatten(1, 2).double().cpu()
-    blocks = blocks[:, (blocks.amax((0, 2)) < 0.995) & (blocks.amin((0, 2)) > 0.005)]
+    # Clipping takes noise away, but in a picture that is nearly all bright no block is free of it.
+    clipped = ((blocks > 0.995) | (blocks < 0.005)).double().mean((0, 2))
+    blocks = blocks[:, clipped <= clipped.quantile(0.25).clamp_max(0.6)]
     steps = torch.from_numpy(jpeg.tables[0].ravel() / 255).double()
     sizes = (torch.tensordot(mixing[0].double(), blocks, 1) @ torch.from_numpy(_BASIS).T).abs()
     degree = torch.from_numpy(np.indices((_SIDE, _SIDE)).sum(0).ravel())
