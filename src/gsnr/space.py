@@ -21,15 +21,16 @@ class Space:
     Parameters
     ----------
     shape
-        (C, H, W), or (H, W) for one channel.
+        (C, H, W), or (H, W) for one channel. A volume is (C, Z, Y, X).
     colour
-        Whether the channels are red, green and blue, and so share their detail. By default three are.
+        Whether the channels are red, green and blue, and so share their detail. By default a flat
+        picture's three are.
     spacing
         The distance between pixels along each spatial axis, in any one unit. By default all are equal.
     is_complex
         Whether the values have a phase.
     dimensions
-        The number of spatial axes.
+        The number of spatial axes. Give 3 for a volume (Z, Y, X) with no channel axis.
     """
 
     shape: tuple[int, ...]
@@ -40,16 +41,19 @@ class Space:
 
     def __post_init__(self) -> None:
         sizes = tuple(self.shape) if isinstance(self.shape, Sequence) else ()
+        if len(sizes) == 4:
+            object.__setattr__(self, "dimensions", 3)
         if len(sizes) - self.dimensions not in (0, 1) or not all(
             isinstance(n, Integral) and n > 0 for n in sizes
         ):
             raise InputError(
-                f"a picture's shape is (C, H, W) or (H, W) in positive whole numbers, not {self.shape}"
+                f"a shape is (C, H, W), (H, W) or (C, Z, Y, X) in positive whole numbers, not {self.shape}"
             )
         if len(sizes) == 3 > self.dimensions and sizes[2] in (3, 4) and min(sizes[:2]) > 4 * sizes[2]:
             raise InputError(f"the shape {sizes} has its channels last; expected {(sizes[2], *sizes[:2])}")
         object.__setattr__(self, "shape", tuple(map(int, sizes)))
-        object.__setattr__(self, "colour", self.channels == 3 and self.colour is not False)
+        colour = self.channels == 3 and self.colour is not False and not self.is_volume
+        object.__setattr__(self, "colour", colour)
         if self.size > MAX_VALUES:
             raise TooLargeError(
                 f"a picture of shape {sizes} is past the limit of {MAX_VALUES:,} values; crop it"
@@ -70,6 +74,15 @@ class Space:
                 "this operator measures real pictures with two spatial axes; pass each part on its own"
             )
         return space
+
+    @property
+    def is_volume(self) -> bool:
+        return self.dimensions == 3
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The spatial axes, counted from the end."""
+        return tuple(range(-self.dimensions, 0))
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -102,6 +115,10 @@ class Space:
     def batch(self, x: Data) -> tuple[Tensor, tuple[int, ...]]:
         """The pictures `x`, checked and with one batch axis, and the batch axes that they came with."""
         return batched(x, self.shape, "a picture", self.is_complex)
+
+    def as_planes(self, x: Tensor) -> Tensor:
+        """A volume's slices one below the other, so that `x` ends in one plane for each channel."""
+        return x.flatten(-3, -2) if self.is_volume else x
 
     def random(self, count: int, generator: torch.Generator, double: bool = True) -> Tensor:
         """`count` pictures of white noise from `generator`, in float64 if `double`."""

@@ -6,20 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gsnr.errors import InputError
+from gsnr.files.hyperstack import Hyperstack
 from gsnr.files.jpeg import Quantisation
 from gsnr.files.samples import count_range, store_floats, to_floats
 from gsnr.files.tags import Encoding, encoding_of_profile
 
 ORIENTATION_TAG = 274
-
-
-@dataclass(frozen=True)
-class Hyperstack:
-    """How an ImageJ or OME file arranges its pages, such as axes "TZ" of sizes (5, 12)."""
-
-    kind: str
-    axes: str
-    sizes: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +86,8 @@ class Picture:
         """Whether the values are coded for a display, or are untagged and look like those that are."""
         if self.encoding is not None:
             return self.encoding == "srgb"
-        if self.hyperstack or not (
-            self.colour or self.from_camera or self.viewable or self.dtype == np.uint8
-        ):
+        scientific = self.hyperstack and self.hyperstack.kind != "plain"
+        if scientific or not (self.colour or self.from_camera or self.viewable or self.dtype == np.uint8):
             return False
         return self.dtype.kind == "u" or bool(self.pixels.real.min() > -0.2 and self.pixels.real.max() < 1.2)
 
@@ -133,17 +124,48 @@ class Picture:
             store_floats(self.alpha, planes[:, channels:])
         return samples
 
+    @property
+    def _stack(self) -> Hyperstack:
+        """Pages that nothing is said of are the slices of one volume."""
+        return self.hyperstack or Hyperstack("plain", "Z", (len(self.pixels),))
+
+    @property
+    def depth(self) -> int:
+        """The number of slices in each volume."""
+        return dict(zip(self._stack.axes, self._stack.sizes, strict=True)).get("Z", 1)
+
+    def volumes(self) -> np.ndarray:
+        """The pixels as (volumes, C, Z, H, W)."""
+        stack, page = self._stack, self.pixels.shape[1:]
+        if "Z" not in stack.axes:
+            return self.pixels[:, :, None]
+        nested = np.moveaxis(self.pixels.reshape(*stack.sizes, *page), stack.axes.index("Z"), -3)
+        return nested.reshape(-1, page[0], self.depth, *page[1:])
+
+    def _with_volumes(self, volumes: np.ndarray) -> Picture:
+        """With their slices as its pages."""
+        stack = self._stack.resampled({"Z": volumes.shape[2] / self.depth})
+        others = [size for axis, size in zip(stack.axes, stack.sizes, strict=True) if axis != "Z"]
+        nested = np.moveaxis(volumes.reshape(*others, *volumes.shape[1:]), -3, max(stack.axes.find("Z"), 0))
+        pages = nested.reshape(-1, *nested.shape[-3:])
+        same = np.broadcast_to(self.pixels[:1], (len(pages), *self.pixels.shape[1:]))
+        return replace(self, pixels=same, hyperstack=self.hyperstack and stack).with_pixels(pages)
+
     def with_pixels(self, pixels: np.ndarray) -> Picture:
-        """The picture for a result, which may have another size or number of channels."""
+        """The picture for a result, as pages or `volumes`, which may have another size or number of channels."""
+        if pixels.ndim == 5:
+            return self._with_volumes(pixels)
         result = replace(self, pixels=pixels)
         same_pages, same_channels = (pixels.shape[axis] == self.pixels.shape[axis] for axis in (0, 1))
         if self.alpha is not None and not same_pages:
             raise InputError(f"the alpha has {len(self.alpha)} pages, not {len(pixels)}; give every page")
+        finer = {"Y": pixels.shape[2] / self.pixels.shape[2], "X": pixels.shape[3] / self.pixels.shape[3]}
+        stack = self.hyperstack.resampled(finer) if self.hyperstack and same_pages else None
         return replace(
             result,
             alpha=None if self.alpha is None else _resized(self.alpha, *pixels.shape[2:]),
             icc_profile=self.icc_profile if same_channels else None,
-            hyperstack=self.hyperstack if same_pages else None,
+            hyperstack=stack if same_channels or not stack else replace(stack, carried={}, wavelengths=()),
             colour=self.colour or not same_channels,  # a mosaic's result is in colour
             jpeg=self.jpeg if pixels.shape[1:] == self.pixels.shape[1:] else None,
         )

@@ -15,10 +15,11 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.files.jpeg import Quantisation, quantisation_of
 from gsnr.files.limits import check_size
-from gsnr.files.picture import ORIENTATION_TAG, Hyperstack, Picture
+from gsnr.files.picture import ORIENTATION_TAG, Picture
 from gsnr.files.pillow import cmyk_to_rgb
 from gsnr.files.tags import EXPOSURE_TAGS
 from gsnr.files.tiff_damage import check_directories, check_pixels
+from gsnr.files.tiff_metadata import hyperstack_of
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
 
@@ -42,7 +43,7 @@ def read_tiff(path: Path) -> Picture:
             has_alpha=has_alpha,
             icc_profile=None if page.photometric == tifffile.PHOTOMETRIC.SEPARATED else page.iccprofile,
             orientation=page.tags.valueof(ORIENTATION_TAG, 1),
-            hyperstack=_hyperstack(first) if len(parts) == 1 else None,
+            hyperstack=hyperstack_of(parts),
             colour=_is_colour(first),
             from_camera=_has_exposure(page),
             jpeg=_quantisation(page),
@@ -82,13 +83,6 @@ def _as_pages(array: np.ndarray, axes: str) -> np.ndarray:
     array = np.moveaxis(array, inner, range(-len(inner), 0))
     height, width, *channels = array.shape[-len(inner) :]
     return array.reshape(-1, height, width, prod(channels))
-
-
-def _hyperstack(series: Any) -> Hyperstack | None:
-    outer = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YXCS"}
-    if series.kind not in ("imagej", "ome") or not set(outer) <= set("TZ"):
-        return None
-    return Hyperstack(series.kind, "".join(outer), tuple(outer.values()))
 
 
 def _has_palette(page: Any) -> bool:
@@ -154,7 +148,9 @@ def _shown(path: Path, samples: np.ndarray, page: Any, has_alpha: bool) -> np.nd
     if white := _packed_white(page):
         gain = np.iinfo(samples.dtype).max / white
         samples = np.rint(samples * np.float32(gain)).astype(samples.dtype)
-    if model == "MINISWHITE":
+    if (
+        model == "MINISWHITE" and not page.parent.is_imagej
+    ):  # whose inverted look-up table is only for display
         grey = samples[..., :-1] if has_alpha else samples
         grey[...] = 1 - grey if samples.dtype.kind == "f" else ~grey
     return samples

@@ -7,6 +7,7 @@ import numpy as np
 
 from gsnr.files.atomic import CheckedFile
 from gsnr.files.picture import Picture
+from gsnr.files.tiff_metadata import described
 
 
 def write_tiff(path: Path, samples: np.ndarray, picture: Picture) -> None:
@@ -14,14 +15,14 @@ def write_tiff(path: Path, samples: np.ndarray, picture: Picture) -> None:
 
     channels, stack, rgb = picture.pixels.shape[1], picture.hyperstack, picture.colour
     options: dict[str, Any] = {"photometric": "rgb" if rgb else "minisblack"}
-    if stack is not None and picture.alpha is None:
+    if stack is not None and stack.kind != "plain" and picture.alpha is None:
         samples = samples.reshape(*stack.sizes, *samples.shape[1:])
         if not rgb:
             samples = np.moveaxis(samples, -1, -3)
         # ImageJ's RGB is 8-bit only, and it knows few types. It opens OME files too.
         fits_imagej = samples.dtype.char in ("B" if rgb else "BHhf")
-        options["imagej" if stack.kind == "imagej" and fits_imagej else "ome"] = True
-        options["metadata"] = {"axes": stack.axes + ("YXS" if rgb else "CYX")}
+        options |= described(stack, "imagej" if stack.kind == "imagej" and fits_imagej else "ome")
+        options["metadata"]["axes"] = stack.axes + ("YXS" if rgb else "CYX")
     else:
         if samples.shape[-1] == 1:
             samples = samples[..., 0]

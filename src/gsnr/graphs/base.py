@@ -12,7 +12,7 @@ from gsnr.linalg.transforms import COSINE, HARTLEY, Transform
 
 
 class Graph(ABC):
-    """A symmetric Laplacian L, applied to pictures (..., H, W) or (..., C, H, W)."""
+    """A symmetric Laplacian L, applied to pictures (..., H, W) or (..., C, H, W), or to volumes."""
 
     name: str
     bound: float  # no eigenvalue is larger
@@ -24,8 +24,8 @@ class Graph(ABC):
     def __call__(self, x: Tensor) -> Tensor:
         """L x."""
 
-    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
-        """The eigenvalues (H, W) of the spatial graph, if `transform` diagonalises it."""
+    def symbol(self, transform: Transform, *sides: int) -> Tensor | None:
+        """The eigenvalues of the spatial graph on pictures with these `sides`, if `transform` diagonalises it."""
         return None
 
     def eigenvalues(self, sides: Sequence[int]) -> Tensor:
@@ -45,7 +45,7 @@ def graph_function(
     graph: Graph, function: Callable[[Tensor], Tensor], sides: Sequence[int]
 ) -> LinearMap | None:
     """f(L) on batches of pictures with these sides, or None if no transform diagonalises L."""
-    for transform in (COSINE, HARTLEY):
+    for transform in (COSINE.over(len(sides)), HARTLEY.over(len(sides))):
         if (symbol := graph.symbol(transform, *sides)) is not None:
             break
     else:

@@ -13,6 +13,7 @@ from gsnr.graphs.base import Graph
 from gsnr.linalg.arrays import Data, to_tensor
 from gsnr.linalg.executor import Region
 from gsnr.linalg.sparse import SparseMap
+from gsnr.space import Shape, Space
 
 
 class Laplacian(Graph):
@@ -23,14 +24,15 @@ class Laplacian(Graph):
     matrix
         Symmetric, sparse or dense, over one channel's pixels or all values, in row-major order.
     shape
-        That of a picture.
+        That of a picture, or its `Space`.
     """
 
     name = "given"
 
-    def __init__(self, matrix: Data | scipy.sparse.sparray, shape: tuple[int, ...]) -> None:
+    def __init__(self, matrix: Data | scipy.sparse.sparray, shape: Shape) -> None:
+        space = Space.of(shape)
         entries: Any = matrix if scipy.sparse.issparse(matrix) else to_tensor(matrix).numpy(force=True)
-        pixels, values = math.prod(shape[-2:]), math.prod(shape)
+        pixels, values = math.prod(space.sides), space.size
         if entries.shape not in ((pixels, pixels), (values, values)) or np.iscomplexobj(entries):
             raise InputError(f"the Laplacian must be real and {pixels}x{pixels}, but is {entries.shape}")
         entries = scipy.sparse.csr_array(entries, dtype=float)
@@ -40,7 +42,7 @@ class Laplacian(Graph):
         if abs(entries - entries.T).max() > 1e-6 * self.bound:
             raise InputError("the Laplacian is not symmetric; pass its symmetric part (L + Lᵀ) / 2")
         self.channelwise = entries.shape[0] == pixels
-        self.shape = tuple(shape[-2:] if self.channelwise else shape)
+        self.shape = space.sides if self.channelwise else space.shape
         self._map = SparseMap((entries + entries.T) / 2)
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -23,13 +24,13 @@ class Grid(Graph):
     Parameters
     ----------
     neighbours
-        4 or 8.
+        4 or 8 within a plane. In a volume the two in the next slices come on top.
     border
         "mirror", "periodic" or "free". The first and last differ only on edge pixels, with 8 neighbours.
     diagonal
         The weight of diagonal edges.
     weights
-        Of the edges down and across, at most 1: see `Space.edge_weights`.
+        Of the edges along each axis, at most 1: see `Space.edge_weights`. Three make it a graph on volumes.
     """
 
     neighbours: int = 4
@@ -52,33 +53,44 @@ class Grid(Graph):
 
     @property
     def bound(self) -> float:  # type: ignore[override]
-        return max(8.0, 4 + 8 * self._corner)
+        return max(8.0, 4 + 8 * self._corner) + 4 * sum(self.weights[:-2])
 
     def adjacent(self, x: Tensor) -> Tensor:
         """A x: the weighted sum over each pixel's neighbours."""
         padded = functional.pad(x.reshape(-1, *x.shape[-2:]), (1, 1, 1, 1), _PADDING[self.border])
         sideways = padded[..., :-2] + padded[..., 2:]
-        down, across = self.weights
+        *deep, down, across = self.weights
         total = sideways[:, 1:-1] if across == 1 else across * sideways[:, 1:-1]
         total = total.add(padded[:, :-2, 1:-1], alpha=down).add_(padded[:, 2:, 1:-1], alpha=down)
         if self._corner:
             total.add_(sideways[:, :-2] + sideways[:, 2:], alpha=self._corner)
-        return total.reshape(x.shape)
+        total = total.reshape(x.shape)
+        for weight in deep:
+            lines = functional.pad(
+                x.reshape(-1, 1, x.shape[-3], x.shape[-2:].numel()), (0, 0, 1, 1), _PADDING[self.border]
+            )
+            total = total.add((lines[:, :, :-2] + lines[:, :, 2:]).view(x.shape), alpha=weight)
+        return total
 
     def degrees(self, x: Tensor) -> Tensor:
-        return self.adjacent(x.real.new_ones(x.shape[-2:]))
+        return self.adjacent(x.real.new_ones(x.shape[-len(self.weights) :]))
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.border == "free":
             return self.degrees(x) * x - self.adjacent(x)
         return self.adjacent(x).neg_().add_(x, alpha=2 * sum(self.weights) + 4 * self._corner)
 
-    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
+    def symbol(self, transform: Transform, *sides: int) -> Tensor | None:
         if transform.border != ("mirror" if self.border == "free" and not self._corner else self.border):
             return None
-        down, across = transform.frequencies(height).cos()[:, None], transform.frequencies(width).cos()
-        four = self.weights[0] * (2 - 2 * down) + self.weights[1] * (2 - 2 * across)
-        return four + 4 * self._corner * (1 - down * across) if self._corner else four
+        cosines = torch.meshgrid([transform.frequencies(side).cos() for side in sides], indexing="ij")
+        pairs = zip(self.weights[::-1], cosines[::-1], strict=False)
+        along_axes = reduce(torch.add, (weight * (2 - 2 * cosine) for weight, cosine in pairs))
+        return along_axes + 4 * self._corner * (1 - cosines[-2] * cosines[-1]) if self._corner else along_axes
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        if len(shape) == 4 and len(self.weights) != 3:
+            raise InputError("a graph on a volume needs three weights, z first; give them, or name the graph")
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ class Plate(Graph):
     powers
         The default, 0.3 L + L², is a thin plate under tension, and close to the spectrum of photographs.
     weights
-        Of the edges down and across, at most 1: see `Space.edge_weights`.
+        Of the edges along each axis, at most 1: see `Space.edge_weights`. Three make it a graph on volumes.
     """
 
     border: str = "mirror"
@@ -108,14 +120,17 @@ class Plate(Graph):
 
     @property
     def bound(self) -> float:  # type: ignore[override]
-        return sum(power * 8.0 ** (k + 1) for k, power in enumerate(self.powers))
+        return sum(power * Grid(weights=self.weights).bound ** (k + 1) for k, power in enumerate(self.powers))
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._polynomial(Grid(4, self.border, weights=self.weights), x)
 
-    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
-        grid = Grid(4, self.border, weights=self.weights).symbol(transform, height, width)
+    def symbol(self, transform: Transform, *sides: int) -> Tensor | None:
+        grid = Grid(4, self.border, weights=self.weights).symbol(transform, *sides)
         return None if grid is None else self._polynomial(grid.mul, torch.ones_like(grid))
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        Grid(weights=self.weights).check(shape)
 
 
 @dataclass(frozen=True)
@@ -127,13 +142,14 @@ class Normalised(Graph):
     """
 
     name: str = "sym"
+    dimensions: int = 2
     bound = 2.1  # 2, and room for what symmetrising adds at the corners
 
     def __post_init__(self) -> None:
         check_choice("normalised graph", self.name, ("sym", "rw"))
 
     def __call__(self, x: Tensor) -> Tensor:
-        grid = Grid(4, "free")
+        grid = Grid(4, "free", weights=(1.0,) * self.dimensions)
         degrees = grid.degrees(x).clamp_min(1)
         if self.name == "sym":
             return x - grid.adjacent(x * degrees.rsqrt()) * degrees.rsqrt()
@@ -157,8 +173,8 @@ class Identity(Graph):
     def __call__(self, x: Tensor) -> Tensor:
         return x.clone()
 
-    def symbol(self, transform: Transform, height: int, width: int) -> Tensor:
-        return torch.ones(height, width, dtype=torch.float64)
+    def symbol(self, transform: Transform, *sides: int) -> Tensor:
+        return torch.ones(sides, dtype=torch.float64)
 
 
 @dataclass(frozen=True)
@@ -199,8 +215,8 @@ class Colour(Graph):
     def __call__(self, x: Tensor) -> Tensor:
         return self.spatial(x.sub(x.mean(-3, keepdim=True), alpha=1 - self.a))
 
-    def symbol(self, transform: Transform, height: int, width: int) -> Tensor | None:
-        return self.spatial.symbol(transform, height, width)
+    def symbol(self, transform: Transform, *sides: int) -> Tensor | None:
+        return self.spatial.symbol(transform, *sides)
 
     def check(self, shape: tuple[int, ...]) -> None:
         if shape[:-2] != (3,):

@@ -19,8 +19,8 @@ GRAPHS: dict[str, Callable[..., Graph]] = {
     "8nn-free": lambda border, weights: Grid(8, "free", weights=weights),
     "plate": Plate,
     "colour": Colour,
-    "sym": lambda **_: Normalised("sym"),
-    "rw": lambda **_: Normalised("rw"),
+    "sym": lambda border, weights: Normalised("sym", len(weights)),
+    "rw": lambda border, weights: Normalised("rw", len(weights)),
     "identity": lambda **_: Identity(),
 }
 
@@ -31,6 +31,6 @@ def as_graph(graph: GraphLike, space: Space, border: str) -> Graph:
         check_choice("graph", graph, GRAPHS)
         graph = GRAPHS[graph](border=border, weights=space.edge_weights)
     elif not isinstance(graph, Graph):
-        graph = Laplacian(graph, space.shape)
+        graph = Laplacian(graph, space)
     graph.check(space.shape)
     return graph

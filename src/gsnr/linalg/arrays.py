@@ -1,6 +1,6 @@
 """The boundary between users' arrays and tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -122,3 +122,7 @@ class _Linear(torch.autograd.Function):
 def apply_linear(function: LinearMap, adjoint: LinearMap, x: Tensor) -> Tensor:
     """`function(x)` with gradients through `adjoint`, for a map that autograd cannot see into."""
     return _Linear.apply(x, function, adjoint)
+
+
+def sizes_in_words(sizes: Iterable[float]) -> str:
+    return "x".join(f"{size:.7g}" for size in sizes)

@@ -22,6 +22,8 @@ _TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 
 
 def region(sides: Sequence[int], corner: Sequence[int]) -> Region:
+    """A `corner` (row, column) in a volume lies in its first slice."""
+    corner = [0] * (len(sides) - len(corner)) + list(corner)
     return tuple(slice(start, start + side) for side, start in zip(sides, corner, strict=True))
 
 

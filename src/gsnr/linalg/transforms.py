@@ -1,15 +1,15 @@
-"""Orthonormal transforms over the last two axes, and circular filtering."""
+"""Orthonormal transforms over the last two or three axes, and circular filtering."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import scipy.fft
 import torch
 from torch import Tensor
 
-from gsnr.linalg.arrays import LinearMap, apply_linear, by_parts
+from gsnr.linalg.arrays import apply_linear, by_parts
 from gsnr.linalg.contexts import plain_mode
 
 
@@ -19,38 +19,55 @@ def _cosine_twiddle(x: Tensor) -> Tensor:
     return torch.polar(((2 - (k == 0).to(x)) / size).sqrt(), -math.pi * k / (2 * size))
 
 
-def dct_by_fft(x: Tensor) -> Tensor:
-    """The orthonormal 2-D DCT-II for devices that SciPy cannot reach."""
-    for _ in range(2):
-        x = (torch.fft.rfft(x, 2 * x.shape[-1])[..., :-1] * _cosine_twiddle(x)).real.mT
+def _axes(dimensions: int) -> tuple[int, ...]:
+    return tuple(range(-dimensions, 0))
+
+
+def dct_by_fft(x: Tensor, dimensions: int = 2) -> Tensor:
+    """The orthonormal DCT-II for devices that SciPy cannot reach."""
+    for _ in range(dimensions):
+        x = (torch.fft.rfft(x, 2 * x.shape[-1])[..., :-1] * _cosine_twiddle(x)).real.movedim(-1, -dimensions)
     return x
 
 
-def idct_by_fft(x: Tensor) -> Tensor:
-    for _ in range(2):
-        x = torch.fft.fft(x * _cosine_twiddle(x), 2 * x.shape[-1])[..., : x.shape[-1]].real.mT
+def idct_by_fft(x: Tensor, dimensions: int = 2) -> Tensor:
+    for _ in range(dimensions):
+        x = torch.fft.fft(x * _cosine_twiddle(x), 2 * x.shape[-1])[..., : x.shape[-1]]
+        x = x.real.movedim(-1, -dimensions)
     return x
 
 
-def _by_scipy(function: Callable, x: Tensor) -> Tensor:
-    spectrum = function(x.numpy(force=True), axes=(-2, -1), norm="ortho", workers=torch.get_num_threads())
-    return torch.from_numpy(spectrum)
+def _by_scipy(function: Callable, dimensions: int, x: Tensor) -> Tensor:
+    options = {"axes": _axes(dimensions), "norm": "ortho", "workers": torch.get_num_threads()}
+    return torch.from_numpy(function(x.numpy(force=True), **options))
 
 
-_dct_on_cpu, _idct_on_cpu = partial(_by_scipy, scipy.fft.dctn), partial(_by_scipy, scipy.fft.idctn)
+def _cosine(x: Tensor, dimensions: int, inverse: bool) -> Tensor:
+    if not x.is_cpu:
+        return by_parts(partial(idct_by_fft if inverse else dct_by_fft, dimensions=dimensions), x)
+    there, back = (partial(_by_scipy, each, dimensions) for each in (scipy.fft.dctn, scipy.fft.idctn))
+    return apply_linear(back, there, x) if inverse else apply_linear(there, back, x)
 
 
-def dct(x: Tensor) -> Tensor:
-    return apply_linear(_dct_on_cpu, _idct_on_cpu, x) if x.is_cpu else by_parts(dct_by_fft, x)
+def dct(x: Tensor, dimensions: int = 2) -> Tensor:
+    return _cosine(x, dimensions, False)
 
 
-def idct(x: Tensor) -> Tensor:
-    return apply_linear(_idct_on_cpu, _dct_on_cpu, x) if x.is_cpu else by_parts(idct_by_fft, x)
+def idct(x: Tensor, dimensions: int = 2) -> Tensor:
+    return _cosine(x, dimensions, True)
 
 
-def hartley(x: Tensor) -> Tensor:
+def _fourier(x: Tensor, dimensions: int) -> Tensor:
+    return torch.fft.fftn(x, dim=_axes(dimensions), norm="ortho")
+
+
+def _inverse_fourier(x: Tensor, dimensions: int) -> Tensor:
+    return torch.fft.ifftn(x, dim=_axes(dimensions), norm="ortho")
+
+
+def hartley(x: Tensor, dimensions: int = 2) -> Tensor:
     """A real, self-inverse stand-in for the FFT: it diagonalises every symmetric circular convolution."""
-    spectrum = torch.fft.fft2(x, norm="ortho")
+    spectrum = _fourier(x, dimensions)
     return spectrum.real - spectrum.imag
 
 
@@ -60,8 +77,19 @@ class Transform:
 
     name: str
     border: str
-    forward: LinearMap
-    inverse: LinearMap
+    there: Callable[[Tensor, int], Tensor]
+    back: Callable[[Tensor, int], Tensor]
+    dimensions: int = 2
+
+    def over(self, dimensions: int) -> Transform:
+        """The same over this many axes."""
+        return replace(self, dimensions=dimensions)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.there(x, self.dimensions)
+
+    def inverse(self, x: Tensor) -> Tensor:
+        return self.back(x, self.dimensions)
 
     def frequencies(self, size: int) -> Tensor:
         """The angular frequency of each coefficient along an axis."""
@@ -71,16 +99,16 @@ class Transform:
 
 COSINE = Transform("DCT-II", "mirror", dct, idct)
 HARTLEY = Transform("Hartley", "periodic", hartley, hartley)
-FOURIER = Transform(
-    "Fourier", "periodic", partial(torch.fft.fft2, norm="ortho"), partial(torch.fft.ifft2, norm="ortho")
-)
+FOURIER = Transform("Fourier", "periodic", _fourier, _inverse_fourier)
 
 
-def circular_filter(x: Tensor, response: Tensor) -> Tensor:
-    """Multiply the spectrum by `response`, of which a real `x` needs only the half that rfft2 keeps."""
+def circular_filter(x: Tensor, response: Tensor, dimensions: int = 2) -> Tensor:
+    """Multiply the spectrum by `response`, of which a real `x` needs only the half that rfftn keeps."""
+    axes = _axes(dimensions)
     if x.is_complex():
-        return torch.fft.ifft2(torch.fft.fft2(x) * response)
-    return torch.fft.irfft2(torch.fft.rfft2(x) * response[..., : x.shape[-1] // 2 + 1], x.shape[-2:])
+        return torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes)
+    spectrum = torch.fft.rfftn(x, dim=axes) * response[..., : x.shape[-1] // 2 + 1]
+    return torch.fft.irfftn(spectrum, x.shape[-dimensions:], axes)
 
 
 def fast_length(at_least: int, multiple: int = 1) -> int:

@@ -104,7 +104,8 @@ class EveryMode:
 
         def apply(x: Tensor) -> Tensor:
             if self._is_diagonal and self._transform.border == "periodic":
-                return circular_filter(x, weights.like(x).view(x.shape[-2:]))
+                dimensions = self._transform.dimensions
+                return circular_filter(x, weights.like(x).view(x.shape[-dimensions:]), dimensions)
             spectrum, gains = self._transform.forward(x).flatten(1), weights.like(x)
             weighted = spectrum * gains if self._is_diagonal else self._in_blocks(spectrum, gains)
             return self._transform.inverse(weighted.view(x.shape))

@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gsnr.errors import InputError
 from gsnr.linalg import kernels
-from gsnr.linalg.arrays import Data
+from gsnr.linalg.arrays import Data, sizes_in_words
 from gsnr.operators.base import Operator, check_operator
 from gsnr.operators.convolution import Convolution
 from gsnr.space import Shape, Space
+
+
+def _real_space(shape: Shape, kernel: str | Data) -> Space:
+    """With a 3-D `kernel`, three sides are those of a volume."""
+    if isinstance(shape, Sequence) and len(shape) == 3 == np.ndim(kernel):  # type: ignore[arg-type]
+        return Space(tuple(shape), dimensions=3)
+    space = Space.of(shape)
+    return space if space.is_volume and not space.is_complex else Space.real_planes(space)
 
 
 class Blur(Convolution):
@@ -20,7 +30,8 @@ class Blur(Convolution):
     shape
         That of a picture, or its `Space`.
     psf
-        A 2-D array. It is scaled to sum 1, and centred as `scipy.ndimage.convolve` centres it.
+        A 2-D array, or for a volume a 3-D one with z first. It is scaled to sum 1, and centred as
+        `scipy.ndimage.convolve` centres it.
     border
         "mirror", "periodic" or "unknown": the scene goes on beyond the frame, so restoring assumes nothing
         about it, and simulating mirrors the picture.
@@ -34,15 +45,18 @@ class Blur(Convolution):
     def __init__(
         self, shape: Shape, psf: Data, border: str = "unknown", threshold: float | None = None
     ) -> None:
-        kernel, (height, width) = kernels.normalised(psf, "PSF"), Space.real_planes(shape).sides
-        if kernel.shape[0] > height or kernel.shape[1] > width:
+        space = _real_space(shape, psf)
+        kernel = kernels.normalised(psf, "PSF", space.dimensions)
+        # A stack is often thinner than its PSF, and each of its slices may light all the others.
+        most = [(2 * side + 1 if space.is_volume else side) for side in space.sides]
+        if any(taps > limit for taps, limit in zip(kernel.shape, most, strict=True)):
             raise InputError(
-                f"the PSF ({kernel.shape[0]}x{kernel.shape[1]}) is larger than the picture "
-                f"({height}x{width}); crop it to its support"
+                f"the PSF ({sizes_in_words(kernel.shape)}) is {'over twice as large as' if space.is_volume else 'larger than'} "
+                f"the picture ({sizes_in_words(space.sides)}); crop it to its support"
             )
         if threshold is not None and not 0 <= threshold < 1:
             raise InputError(f"the threshold is a fraction of ‖H‖ from 0 up to 1, not {threshold}")
-        super().__init__(shape, kernel, 1, border, threshold)
+        super().__init__(space, kernel, 1, border, threshold)
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Blur:
         return Blur(self.space.resized(sides), self.kernel, "unknown", self._given_threshold)
@@ -73,7 +87,7 @@ class Downsample(Convolution):
     shape
         That of a picture, or its `Space`.
     scale
-        The side of a block, which must divide the picture's.
+        The side of a block, which must divide the picture's. In a volume a block is a cube.
     kernel
         "bicubic" or "box", which assume a mirrored border; or an array, with which the scene goes on beyond
         the frame. One whose sides have the parity of `scale` is centred on the block.
@@ -84,15 +98,18 @@ class Downsample(Convolution):
     def __init__(self, shape: Shape, scale: int, kernel: str | Data = "bicubic") -> None:
         if not isinstance(scale, Real) or not float(scale).is_integer() or scale < 2:
             raise InputError(f"the scale must be a whole number of at least 2, not {scale}")
-        scale, (height, width) = int(scale), Space.real_planes(shape).sides
-        if height % scale or width % scale:
+        scale, space = int(scale), _real_space(shape, kernel)
+        if any(side % scale for side in space.sides):
             raise InputError(
-                f"{height}x{width} pixels cannot be divided by the scale {scale}; "
-                f"crop the picture to {height // scale * scale}x{width // scale * scale}"
+                f"{sizes_in_words(space.sides)} pixels cannot be divided by the scale {scale}; "
+                f"crop the picture to {sizes_in_words(side // scale * scale for side in space.sides)}"
             )
         self._name: str | None = kernel if isinstance(kernel, str) else None
-        taps = kernels.named_kernel(self._name, scale) if self._name else kernels.normalised(kernel, "kernel")
-        super().__init__(shape, taps, scale, "mirror" if self._name else "unknown")
+        if self._name:
+            taps = kernels.named_kernel(self._name, scale, space.dimensions)
+        else:
+            taps = kernels.normalised(kernel, "kernel", space.dimensions)
+        super().__init__(space, taps, scale, "mirror" if self._name else "unknown")
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Downsample:
         return Downsample(self.space.resized(sides), self.scale, self._name or self.kernel)

@@ -11,8 +11,8 @@ from torch.nn import functional
 from gsnr.errors import check_choice
 from gsnr.linalg.arrays import Constant, LinearMap
 from gsnr.linalg.blocks import RANK_TOLERANCE, Blocks
-from gsnr.linalg.borders import mirrored_index, smooth_fill
-from gsnr.linalg.kernels import combined, is_centred
+from gsnr.linalg.borders import enlarged, mirrored_index, smooth_fill
+from gsnr.linalg.kernels import combined, is_centred, profiles
 from gsnr.linalg.krylov import EXACT, Effort, cg
 from gsnr.linalg.transforms import COSINE, HARTLEY, circular_filter, dct, fast_length, idct
 from gsnr.operators.algebra import Maps
@@ -35,7 +35,7 @@ class Convolution(Operator):
         self, shape: Shape, kernel: Tensor, scale: int, edge: str, threshold: float | None = None
     ) -> None:
         check_choice("border", edge, BORDERS)
-        space = Space.real_planes(shape)
+        space = Space.of(shape)
         self.kernel, self.scale, self.edge, self._given_threshold = kernel, scale, edge, threshold
         self.threshold = (scale == 1) * max(
             DEFAULT_THRESHOLD if threshold is None else threshold, RANK_TOLERANCE
@@ -49,10 +49,10 @@ class Convolution(Operator):
             repeats=True,
             lattice=scale > 1,
             symmetric=is_centred(kernel, scale)
-            and kernel.shape == kernel.T.shape
-            and kernel.allclose(kernel.T),
+            and kernel.shape == kernel.mT.shape
+            and kernel.allclose(kernel.mT),
             period=scale,
-            reach=max(kernel.shape) // 2,
+            reach=max(kernel.shape[-2:]) // 2,
             border="mirror" if self._cosine or (scale > 1 and not self.direct) else "periodic",
             kernel=kernel,
         )
@@ -68,8 +68,15 @@ class Convolution(Operator):
 
     def normal(self, x: Tensor) -> Tensor:
         if self.edge == "periodic" and self.scale == 1:
-            return circular_filter(x, self._row_power.like(x))
+            return self._filtered(x, self._row_power.like(x))
         return super().normal(x)
+
+    def _filtered(self, x: Tensor, gains: Tensor) -> Tensor:
+        """With `gains` on the coefficients of the transform that diagonalises HHᵀ."""
+        dimensions = self.space.dimensions
+        if self._cosine:
+            return idct(dct(x, dimensions) * gains, dimensions)
+        return circular_filter(x, gains, dimensions)
 
     @property
     def _row_power(self) -> Constant:
@@ -96,26 +103,26 @@ class Convolution(Operator):
     def row_solver(self, y: Tensor, damping: float) -> LinearMap:
         """(HHᵀ + damping I)⁺ on measurements like y, for a direct operator."""
         gains = self._row_gains(y, damping)
-        return (lambda v: idct(dct(v) * gains)) if self._cosine else (lambda v: circular_filter(v, gains))
+        return lambda v: self._filtered(v, gains)
 
     def preconditioner(self, damping: float) -> LinearMap | None:
         if self.edge != "periodic" or self.scale > 1:
             return super().preconditioner(damping)
         gains = Constant(damping / (self._row_power.value + damping))
-        return lambda x: circular_filter(x, gains.like(x))
+        return lambda x: self._filtered(x, gains.like(x))
 
     def null_part(self, x: Tensor) -> Tensor:
         if self.scale > 1 or not self.direct:
             return super().null_part(x)
         unseen = (self._row_power.value <= self._floor**2).to(x)
-        return idct(dct(x) * unseen) if self._cosine else circular_filter(x, unseen)
+        return self._filtered(x, unseen)
 
     def inverse(self, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         if self._response.is_box:
-            return self.backward(y / (self.scale**-2 + damping))
+            return self.backward(y / (1 / self._response.block + damping))
         if self.edge == "periodic" and self.scale == 1:
             transfer = self._response.transfer.like(y)
-            return circular_filter(y, transfer.conj() * self._row_gains(y, damping)[:, : transfer.shape[1]])
+            return self._filtered(y, transfer.conj() * self._row_gains(y, damping)[..., : transfer.shape[-1]])
         if self.direct:
             return self.backward(self.row_solver(y, damping)(y))
         if damping or self.scale > 1:
@@ -126,9 +133,11 @@ class Convolution(Operator):
     @property
     def blocks(self) -> Blocks | None:
         if self._cosine:
-            return Blocks(COSINE, *self._response.groups, self._floor)
+            return Blocks(COSINE.over(self.space.dimensions), *self._response.groups, self._floor)
         if self.direct and self.scale == 1:
-            return Blocks.diagonal(HARTLEY, self._row_power.value.sqrt(), self._floor)
+            return Blocks.diagonal(
+                HARTLEY.over(self.space.dimensions), self._row_power.value.sqrt(), self._floor
+            )
         return None
 
     @property
@@ -160,7 +169,7 @@ class Convolution(Operator):
         return Convolution(self.space, kernel, then.structure.period, edge).scene()
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, None]:
-        return y, None
+        return self.space.as_planes(y), None
 
     def power_spectrum(self) -> Tensor:
         return self._response.power
@@ -176,10 +185,12 @@ class Framed(Operator):
     """
 
     def __init__(self, core: Convolution, observed: Tensor, frame: list[slice]) -> None:
-        """`frame` holds the rows and the columns of the outputs that lie inside the user's picture."""
+        """`frame` holds the outputs along each axis that lie inside the user's picture."""
         self._core, self._observed, self._frame = core, Constant(observed), frame
         super().__init__(
-            core.space, core.measured_shape, Structure(observed.ndim == 2, observed=self._observed)
+            core.space,
+            core.measured_shape,
+            Structure(observed.ndim == core.space.dimensions, observed=self._observed),
         )
         self._weights = Constant(observed.double())
         self._hidden, self._axes = Constant((~observed).flatten().nonzero()[:, 0]), observed.ndim
@@ -225,20 +236,19 @@ class Framed(Operator):
         return self._with(_core=core, threshold=core.threshold)
 
     def initial_guess(self, y: Tensor) -> Tensor:
-        rows, columns = self._frame
-        filled = smooth_fill(y[..., rows, columns], self._observed.like(y)[..., rows, columns])
-        for axis, across, part in zip((-2, -1), (-1, -2), self._frame, strict=True):
+        space, known = self.space, self._observed.like(y)[..., *self._frame]
+        filled = smooth_fill(y[..., *self._frame], known, space.dimensions)
+        for axis, profile, part in zip(space.axes, profiles(self._core.kernel), self._frame, strict=True):
             # Undo the kernel's shift, and reflect oddly, so that a slope goes on beyond the frame.
-            profile, size, length = self._core.kernel.sum(across), filled.shape[axis], y.shape[axis]
+            size, length = filled.shape[axis], y.shape[axis]
             centroid = (profile * (torch.arange(len(profile)) - len(profile) // 2)).sum().item()
             before = part.start - round(centroid / self._core.scale)
             nearest = (torch.arange(length) - before).clamp(0, size - 1).to(y.device)
             opposite = mirrored_index(size, before, length, repeat_edge=False).to(y.device)
             filled = 2 * filled.index_select(axis, nearest) - filled.index_select(axis, opposite)
-        planes = functional.interpolate(
-            filled.reshape(-1, 1, *y.shape[-2:]), self.space.sides, mode="bilinear"
-        )
-        return planes.reshape(*y.shape[:-2], *self.space.sides)
+        lead, sides = y.shape[: -space.dimensions], y.shape[-space.dimensions :]
+        planes = enlarged(filled.reshape(-1, 1, *sides), space.dimensions, size=space.sides)
+        return planes.reshape(*lead, *space.sides)
 
     def power_spectrum(self) -> Tensor:
         return self._core.power_spectrum() * self._weights.value.mean()
@@ -257,7 +267,11 @@ def framed(convolution: Convolution, known: Tensor | None = None, spread: Linear
         padding = [margin // scale, (side - size - margin) // scale, *padding]
         frame.append(slice(margin, margin + size))
         sides.append(side)
-    known = torch.ones(convolution.measured_shape[-2:], dtype=torch.bool) if known is None else known
+    known = (
+        torch.ones(convolution.measured_shape[-space.dimensions :], dtype=torch.bool)
+        if known is None
+        else known
+    )
     outputs = [slice(part.start // scale, part.stop // scale) for part in frame]
     operator = Framed(
         convolution.on(space.resized(sides), "periodic"), functional.pad(known, padding), outputs

@@ -17,14 +17,14 @@ from gsnr.operators.base import WELL_CONDITIONED, Operator, Structure, fingerpri
 from gsnr.space import Shape, Space
 
 
-def as_mask(values: Data, shapes: Sequence[tuple[int, ...]]) -> Tensor:
+def as_mask(values: Data, shapes: Sequence[tuple[int, ...]], dimensions: int = 2) -> Tensor:
     """Booleans from booleans, 0/1 or 0/255, in one of these shapes and with something true in each plane."""
     mask = to_tensor(values).detach().cpu()
     if tuple(mask.shape) not in shapes:
         raise InputError(f"the mask has shape {tuple(mask.shape)}; expected {shapes[0]}, as the picture")
     if not mask.isfinite().all():
         raise InputError("the mask holds NaN or infinity; use zeros and ones")
-    if not mask.flatten(-2).any(-1).all():
+    if not mask.flatten(-min(dimensions, mask.ndim)).any(-1).all():
         raise InputError("the mask hides everything, so there is nothing to restore from; is it inverted?")
     return mask != 0
 
@@ -87,14 +87,14 @@ class Mask(Diagonal):
     shape
         That of a picture, or its `Space`.
     known
-        (H, W) or (C, H, W), and non-zero where a pixel was measured.
+        (H, W) or (C, H, W), and non-zero where a pixel was measured. For a volume, (Z, Y, X) or (C, Z, Y, X).
     """
 
     family, ill_conditioned = "mask", False
 
     def __init__(self, shape: Shape, known: Data) -> None:
         space = Space.of(shape)
-        self.known = Constant(as_mask(known, [space.sides, space.shape]))
+        self.known = Constant(as_mask(known, [space.sides, space.shape], space.dimensions))
         super().__init__(space, self.known.value)
         self.structure = replace(self.structure, averages=True, selects=True, observed=self.known)
 
@@ -109,14 +109,14 @@ class Mask(Diagonal):
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Mask | None:
         known = self.known.value[..., *region(sides, corner)]
-        usable = known.shape[-2:] == tuple(sides) and known.flatten(-2).any(-1).all()
+        usable = known.shape[-len(sides) :] == tuple(sides) and known.flatten(-len(sides)).any(-1).all()
         return Mask(self.space.resized(sides), known) if usable else None
 
     def initial_guess(self, y: Tensor) -> Tensor:
-        return by_parts(lambda part: smooth_fill(part, self.known.like(y)), y)
+        return by_parts(lambda part: smooth_fill(part, self.known.like(y), self.space.dimensions), y)
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
-        return None if y.is_complex() else (y, self.known.like(y))
+        return None if y.is_complex() else (self.space.as_planes(y), self.space.as_planes(self.known.like(y)))
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "mask", "mask": fingerprint(self.known.value)}
@@ -140,7 +140,7 @@ class Denoising(Mask):
         return Denoising(self.space.resized(sides))
 
     def as_picture(self, y: Tensor) -> tuple[Tensor, None] | None:  # type: ignore[override]
-        return None if y.is_complex() else (y, None)
+        return None if y.is_complex() else (self.space.as_planes(y), None)
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "denoising"}

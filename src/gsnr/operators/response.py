@@ -1,7 +1,7 @@
 """A kernel on a picture of one size: the products themselves, and their spectra."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +17,7 @@ from gsnr.linalg.transforms import circular_filter, fast_length
 
 
 class Response:
-    """Convolution and sub-sampling of planes (..., H, W).
+    """Convolution and sub-sampling of planes (..., H, W) or volumes (..., Z, Y, X).
 
     Operators that differ only in their channels or threshold share one, and so share what it has worked out.
     """
@@ -25,7 +25,8 @@ class Response:
     def __init__(self, kernel: Tensor, scale: int, sides: Sequence[int], periodic: bool) -> None:
         self._kernel, self._scale, self._sides, self._periodic = kernel, scale, sides, periodic
         self.is_cosine = not periodic and kernels.is_centred(kernel, scale)
-        self.is_box = kernel.shape == (scale, scale) and bool((kernel == kernel[0, 0]).all())
+        self.is_box = set(kernel.shape) == {scale} and bool(kernel.min() == kernel.max())
+        self._axes, self.block = range(-len(sides), 0), scale ** len(sides)
         # The FFT runs on the picture inside a mirrored margin, or on the picture alone if that is periodic.
         self._before = [0 if periodic else (taps - 1) // 2 for taps in kernel.shape]
         self._padded = [
@@ -47,21 +48,23 @@ class Response:
 
     @cached_property
     def power(self) -> Tensor:
-        return kernels.power(self._kernel, *self._sides) / self._scale**2
+        return kernels.power(self._kernel, *self._sides) / self.block
 
     @cached_property
     def row_power(self) -> Constant:
         """The eigenvalues of HHᵀ, in the DCT or the FFT of the measurements."""
-        height, width = (size // self._scale for size in self._sides)
+        coarse = [size // self._scale for size in self._sides]
         if self.is_cosine:
-            return Constant(torch.linalg.vector_norm(self.groups[1], dim=-1).square().reshape(height, width))
-        return Constant(self.power.reshape(self._scale, height, self._scale, width).sum((0, 2)))
+            return Constant(torch.linalg.vector_norm(self.groups[1], dim=-1).square().reshape(coarse))
+        aliases = self.power.reshape([size for side in coarse for size in (self._scale, side)])
+        return Constant(aliases.sum(tuple(range(0, aliases.ndim, 2))))
 
     @cached_property
     def _factors(self) -> list[SparseMap] | None:
         """A separable kernel as one matrix for each axis, which computes only the samples that are kept."""
-        profiles = self._kernel.sum(1), self._kernel.sum(0)
-        if self._scale == 1 or self._periodic or not self._kernel.allclose(torch.outer(*profiles), 0, 1e-15):
+        profiles = kernels.profiles(self._kernel)
+        separated = reduce(lambda product, profile: product[..., None] * profile, profiles)
+        if self._scale == 1 or self._periodic or not self._kernel.allclose(separated, 0, 1e-15):
             return None
         factors = []
         for size, profile in zip(self._sides, profiles, strict=True):
@@ -75,30 +78,34 @@ class Response:
     def _mirrors(self, x: Tensor) -> list[tuple[int, Tensor]]:
         return [
             (axis, mirrored_index(self._sides[axis], self._before[axis], self._padded[axis]).to(x.device))
-            for axis in (() if self._periodic else (-2, -1))
+            for axis in (() if self._periodic else self._axes)
         ]
 
     def forward(self, x: Tensor) -> Tensor:
         if self.is_box:
-            return functional.avg_pool2d(x, self._scale)
+            return (functional.avg_pool3d if len(self._axes) == 3 else functional.avg_pool2d)(x, self._scale)
         if self._factors:
-            down, across = self._factors
-            return across.along(down.along(x, -2), -1).contiguous()
+            for axis in self._axes:
+                x = self._factors[axis].along(x, axis)
+            return x.contiguous()
         for axis, index in self._mirrors(x):
             x = x.index_select(axis, index)
-        return circular_filter(x, self.transfer.like(x))[..., self._samples[0], self._samples[1]]
+        return circular_filter(x, self.transfer.like(x), len(self._axes))[..., *self._samples]
 
     def backward(self, y: Tensor) -> Tensor:
         if self.is_box:
-            return (y / self._scale**2).repeat_interleave(self._scale, -1).repeat_interleave(self._scale, -2)
+            return reduce(
+                lambda x, axis: x.repeat_interleave(self._scale, axis), self._axes[::-1], y / self.block
+            )
         if self._factors:
-            down, across = self._factors
-            return down.along(across.along(y, -1, transposed=True), -2, transposed=True).contiguous()
-        x = y
-        if list(y.shape[-2:]) != self._padded:
-            x = y.new_zeros(*y.shape[:-2], *self._padded)
-            x[..., self._samples[0], self._samples[1]] = y
-        x = circular_filter(x, self.transfer.like(x).conj())
+            for axis in reversed(self._axes):
+                y = self._factors[axis].along(y, axis, transposed=True)
+            return y.contiguous()
+        x, dimensions = y, len(self._axes)
+        if list(y.shape[-dimensions:]) != self._padded:
+            x = y.new_zeros(*y.shape[:-dimensions], *self._padded)
+            x[..., *self._samples] = y
+        x = circular_filter(x, self.transfer.like(x).conj(), dimensions)
         for axis, index in self._mirrors(x):
             x = torch.zeros_like(x.narrow(axis, 0, self._sides[axis])).index_add_(axis, index, x)
         return x

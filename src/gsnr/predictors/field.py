@@ -91,11 +91,12 @@ class FieldMean:
         power = operator.power_spectrum()
         if power is None:
             return None
-        symbol = Plate("periodic").eigenvalues(operator.space.sides)
+        plate = Plate("periodic", weights=operator.space.edge_weights)
+        symbol = plate.eigenvalues(operator.space.sides)
         # Where outputs are missing only the graph holds the picture, so its share must not get too small.
-        floor = weights.clamp_min(1e-3 * operator.norm**2) * self._graph.bound / Plate().bound
+        floor = weights.clamp_min(1e-3 * operator.norm**2) * self._graph.bound / plate.bound
         response = 1 / (power.to(weights) + floor * symbol.to(weights))
-        return lambda x: circular_filter(x, response)
+        return lambda x: circular_filter(x, response, operator.space.dimensions)
 
 
 def block_mean(blocks: Blocks, variances: Tensor, coupling: Tensor | None, weights: Tensor) -> LinearMap:
