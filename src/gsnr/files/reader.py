@@ -8,6 +8,7 @@ from pathlib import Path
 from gsnr.errors import InputError
 from gsnr.files.failures import reading
 from gsnr.files.netpbm import read_netpbm
+from gsnr.files.nifti import SIGNATURE as NIFTI, read_nifti
 from gsnr.files.npy import read_npy_picture
 from gsnr.files.picture import Picture
 from gsnr.files.pillow import read_with_pillow
@@ -17,6 +18,7 @@ from gsnr.files.tiff_reader import read_tiff
 
 PICTURE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pnm", ".npy"}
+    | {".nii", ".gz"}
 )
 
 _READERS: dict[bytes, Callable[[Path], Picture]] = {
@@ -28,6 +30,7 @@ _READERS: dict[bytes, Callable[[Path], Picture]] = {
     rb"GIF8": partial(read_with_pillow, format_name="GIF"),
     rb"P[2356]\s": read_netpbm,
     rb"\x93NUMPY": read_npy_picture,
+    NIFTI: read_nifti,
 }
 
 
@@ -43,4 +46,6 @@ def read_picture(path: str | Path) -> Picture:
         for signature, read in _READERS.items():
             if re.match(signature, start, re.DOTALL):
                 return read(path)
-    raise InputError(f"{path} is not PNG, JPEG, TIFF, BMP, WebP, GIF, PGM, PPM or .npy; convert it to one")
+    raise InputError(
+        f"{path} is not PNG, JPEG, TIFF, BMP, WebP, GIF, PGM, PPM, NIfTI or .npy; convert it to one"
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.files.atomic import atomic_output, check_destination
 from gsnr.files.netpbm import write_netpbm
+from gsnr.files.nifti import write_nifti
 from gsnr.files.npy import write_npy_picture
 from gsnr.files.picture import Picture
 from gsnr.files.pillow import write_with_pillow
@@ -44,7 +45,13 @@ _NARROW_FORMATS = {
     ".ppm": _Format(write_netpbm, 16),
     ".pnm": _Format(write_netpbm, 16),
 }
-WRITABLE_SUFFIXES = frozenset({*_NARROW_FORMATS, ".tif", ".tiff", ".npy"})
+_WIDE_FORMATS: dict[str, Callable[[Path, np.ndarray, Picture], None]] = {
+    ".tif": write_tiff,
+    ".tiff": write_tiff,
+    ".nii": write_nifti,
+    ".gz": partial(write_nifti, compress=True),
+}
+WRITABLE_SUFFIXES = frozenset({*_NARROW_FORMATS, *_WIDE_FORMATS, ".npy"})
 
 # Ringing and noise take a few floats this far past 0..1. Data in other units go further, or in bulk.
 _MAX_OVERSHOOT = 0.5
@@ -90,7 +97,7 @@ def encode_picture(temporary: Path, picture: Picture, path: Path) -> None:
     )
     if dtype.kind != "f" and not np.isfinite([picture.pixels.min(), picture.pixels.max()]).all():
         raise InputError(f"{path} cannot hold NaN or infinity as integers; write .npy instead")
-    (narrow.write if narrow else write_tiff)(temporary, picture.to_samples(dtype), picture)
+    (narrow.write if narrow else _WIDE_FORMATS[suffix])(temporary, picture.to_samples(dtype), picture)
 
 
 def _real(pixels: np.ndarray) -> np.ndarray:
