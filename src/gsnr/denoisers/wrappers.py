@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
-from gsnr.linalg.executor import SYMMETRIES, Denoiser, Executor
+from gsnr.graphs.grid import Grid
+from gsnr.linalg.executor import SYMMETRIES, Denoiser, Executor, Region
 from gsnr.networks.compact import CompactNet, Memory
 
 
@@ -52,6 +53,20 @@ class Scaled:
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         return self.denoiser(self.scale * x, sigma) / self.scale
+
+
+@dataclass(frozen=True)
+class Framewise:
+    """`denoiser` on a volume's `frame`. The margin, which may be most of the scene, is only smoothed."""
+
+    denoiser: Denoiser
+    frame: Region
+
+    def __call__(self, x: Tensor, sigma: float) -> Tensor:
+        grid = Grid(weights=(1.0,) * 3)
+        result = x.sub(grid(x), alpha=1 / grid.bound)
+        result[..., *self.frame] = self.denoiser(x[..., *self.frame], sigma)
+        return result
 
 
 class Recurrent:

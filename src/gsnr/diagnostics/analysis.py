@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gsnr.diagnostics import windows
+from gsnr.diagnostics.cone import missing_cone
 from gsnr.diagnostics.convergence import Trial, convergence
 from gsnr.diagnostics.coverage import mean_colour
 from gsnr.diagnostics.findings import Analysis, plain, verdict
@@ -71,7 +72,7 @@ def analyze(
     settings = _checked(operator, options, window, samples)
     seen, seed = windows.window_of(operator, window), settings.seed
     truth, peak, sources = _windows(operator, seen, pictures, samples, names)
-    contrast = CONTRAST if truth is None else rms(truth - mean_colour(truth))
+    contrast = CONTRAST if truth is None else rms(truth - mean_colour(truth, seen.space.dimensions))
     noise = (
         _BLUR_NOISE * (seen.threshold > 0) if settings.white_noise is None else settings.white_noise / peak
     )
@@ -85,7 +86,7 @@ def analyze(
     setups = [restorer.prepare(add_noise(seen.forward(x), seen, noise, generator)[0]) for x in shown.split(1)]
     predictions = torch.cat([setup.scene.crop(setup.start) for setup in setups])
     if subject.structure.border == "periodic" and not seen.direct:
-        predictions, shown = windows.tapered(predictions, shown), windows.tapered(shown, shown)
+        predictions, shown = [windows.tapered(x, shown, seen.space.dimensions) for x in (predictions, shown)]
     truth = None if truth is None else shown
 
     spectra: dict[str, Spectrum] = {}
@@ -105,15 +106,24 @@ def analyze(
     trial = _trial(subject, shown[one, None], predictions[one, None], setups[one], generator)
     solving = convergence(trial, spectrum, summary["p_in_window"], settings.gamma, settings.gamma_graph, seed)
     solving["denoiser"]["name"] = setups[0].choices["denoiser"]
+    kernel = seen.structure.kernel
+    cone = (
+        missing_cone(kernel, seen.space.spacing, subject.threshold)
+        if seen.space.is_volume and kernel is not None and seen.threshold
+        else None
+    )
     numbers = {
-        "verdict": verdict(plain(summary), solving["runs"]),
+        "verdict": verdict(plain(summary), solving["runs"]) + (cone.words() if cone else []),
+        "missing_cone": cone and cone.numbers,
         "summary": summary,
         "instrument": brief_settings(operator) | {"shape": operator.shape, "noise": noise * peak},
         "studied": {"shape": seen.shape, "windows": len(shown), "pictures": sources, "peak": peak},
         "graphs": curves,
         "convergence": solving,
     }
-    return Analysis(plain(numbers), {} if spectrum is None else mode_pictures(spectrum, seed))
+    return Analysis(
+        plain(numbers), {} if spectrum is None else mode_pictures(spectrum, seed), cone and cone.section
+    )
 
 
 def _checked(operator: Operator, options: Options, window: int | None, samples: int | None) -> Settings:
@@ -190,7 +200,7 @@ def _summary(
         p, rule = mode_count(modes, operator.space.size), "given"
         check_count(p, nullity)
     p_window = p * curve["nullity"] / nullity
-    varying = None if truth is None else truth - mean_colour(truth)
+    varying = None if truth is None else truth - mean_colour(truth, subject.space.dimensions)
     return {
         "unseen_share": nullity / operator.space.size,
         "unseen_variance_share": None

@@ -9,14 +9,18 @@ from gsnr.linalg.arrays import Data
 from gsnr.modes.spectrum import EPSILON, Spectrum, conditional_variances as conditional_variances
 
 
-def mean_colour(pictures: Tensor) -> Tensor:
-    return pictures.mean((-2, -1), keepdim=True)
+def mean_colour(pictures: Tensor, dimensions: int = 2) -> Tensor:
+    return pictures.mean(tuple(range(-dimensions, 0)), keepdim=True)
 
 
 def empirical_variances(spectrum: Spectrum, pictures: Data, centre: Data | None = None) -> np.ndarray:
     """Each band's variance in these pictures, about the picture `centre` or else each one's mean colour."""
     x = spectrum.operator.space.batch(pictures)[0]
-    centre = mean_colour(x) if centre is None else spectrum.operator.space.batch(centre)[0]
+    centre = (
+        mean_colour(x, spectrum.operator.space.dimensions)
+        if centre is None
+        else spectrum.operator.space.batch(centre)[0]
+    )
     return spectrum.energies(x - centre) / len(x)
 
 

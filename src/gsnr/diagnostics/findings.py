@@ -16,6 +16,7 @@ class Analysis:
 
     numbers: dict[str, Any]
     modes: dict[str, np.ndarray]  # (C, h, w) pictures of the chosen graph's modes, by caption
+    transfer: np.ndarray | None = None  # of a blurred volume: the gain over (kz, kx), with zero in the middle
 
     @property
     def verdict(self) -> list[str]:

@@ -72,7 +72,15 @@ def mode_pictures(spectrum: Spectrum, seed: int) -> dict[str, np.ndarray]:
         for share in (0.01, 0.1, 0.5):
             series = chebyshev.step(bound, _MIXTURE_TERMS, spectrum.eigenvalue(max(round(share * q), 1)))
             shown[f"a mix of the smoothest {share:.0%}"] = chebyshev.evaluate(laplacian, bound, series, white)
-    return {name: _strongest_part(mode.real.reshape(-1, *part.space.sides)) for name, mode in shown.items()}
+    return {
+        name: _strongest_part(_plane(mode.real.reshape(-1, *part.space.sides)))
+        for name, mode in shown.items()
+    }
+
+
+def _plane(mode: Tensor) -> Tensor:
+    """Of a volume, the section along z and x in which it is strongest."""
+    return mode[:, :, mode.square().sum((0, 1, 3)).argmax()] if mode.ndim == 4 else mode
 
 
 def _strongest_part(mode: Tensor) -> np.ndarray:

@@ -1,24 +1,55 @@
 """A blur kernel from a file or from its name."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gsnr.errors import InputError
-from gsnr.files.arrays import read_array
+from gsnr.files.arrays import is_drawing, read_array
+from gsnr.files.reader import read_picture
 
 MAX_SIGMA = 500
 _RADIUS_IN_SIGMAS = 4
 
 
-def read_kernel(spec: str) -> np.ndarray:
-    """A 2-D float64 kernel from a file, as it is stored, or from `gaussian:SIGMA` in pixels."""
+class Kernels(NamedTuple):
+    each: list[np.ndarray]  # one for all channels, or one for each
+    voxel: tuple[float, ...] = ()  # as `Hyperstack.voxel`
+
+
+def read_kernels(spec: str) -> Kernels:
+    """As `read_kernel`, but a stack is a 3-D kernel with z first, and a hyperstack has one in each channel."""
+    if not is_drawing(spec) or len((picture := read_picture(spec)).pixels) == 1:
+        return Kernels([read_kernel(spec, 3)])
+    volumes = picture.volumes()
+    if len(volumes) > 1:
+        raise InputError(
+            f"the PSF {spec} has {len(picture.pixels)} pages that are not one z-stack; save a single one"
+        )
+    if picture.colour and (volumes != volumes[:, :1]).any():
+        raise InputError(f"{spec} is in colour; save it as a grey picture")
+    # A signed type's zero maps to mid-grey, which would put a pedestal under a kernel.
+    values = picture.to_counts(volumes[0, : 1 if picture.colour else None])
+    return Kernels(
+        [_checked(spec, one, 3) for one in values], picture.hyperstack.voxel if picture.hyperstack else ()
+    )
+
+
+def read_kernel(spec: str, dimensions: int = 2) -> np.ndarray:
+    """A float64 kernel of up to these `dimensions` from a file, as stored, or from `gaussian:SIGMA` in pixels."""
     name, _, sigma = str(spec).partition(":")
-    if name.lower() == "gaussian":
-        return _gaussian(sigma)
-    kernel = read_array(spec)
+    return _gaussian(sigma) if name.lower() == "gaussian" else _checked(spec, read_array(spec), dimensions)
+
+
+def _checked(spec: str, kernel: np.ndarray, dimensions: int) -> np.ndarray:
     if kernel.ndim > 2:
         kernel = kernel.squeeze()
-    if kernel.ndim > 2 or np.iscomplexobj(kernel):
-        raise InputError(f"the kernel {spec} is {kernel.dtype} of shape {kernel.shape}; give a real 2-D one")
+    coloured = kernel.ndim == 3 and kernel.shape[2] <= 4 < min(kernel.shape[:2])
+    if kernel.ndim > dimensions or coloured or np.iscomplexobj(kernel):
+        raise InputError(
+            f"the kernel {spec} is {kernel.dtype} of shape {kernel.shape}; "
+            f"give a real 2-D one{', or a 3-D one with z first' * (dimensions == 3)}"
+        )
     if not np.isfinite(kernel).all():
         raise InputError(f"the kernel {spec} holds NaN or infinity; replace them with numbers")
     return np.atleast_2d(kernel).astype(np.float64)

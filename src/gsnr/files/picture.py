@@ -1,5 +1,6 @@
 """A picture's pixels, and what it takes to write them back as they came."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -150,6 +151,13 @@ class Picture:
         pages = nested.reshape(-1, *nested.shape[-3:])
         same = np.broadcast_to(self.pixels[:1], (len(pages), *self.pixels.shape[1:]))
         return replace(self, pixels=same, hyperstack=self.hyperstack and stack).with_pixels(pages)
+
+    def cropped(self, pixels: np.ndarray, crop: Callable[[np.ndarray], np.ndarray]) -> Picture:
+        """With the `pixels`, as pages or `volumes`, that `crop` has left. They lie as far apart as before."""
+        stack, alpha = self.hyperstack, None if self.alpha is None or pixels.ndim == 5 else crop(self.alpha)
+        part = replace(self, alpha=None).with_pixels(pixels)
+        kept = part.hyperstack and stack and replace(part.hyperstack, spacing=stack.spacing)
+        return replace(part, alpha=alpha, hyperstack=kept, jpeg=self.jpeg)
 
     def with_pixels(self, pixels: np.ndarray) -> Picture:
         """The picture for a result, as pages or `volumes`, which may have another size or number of channels."""

@@ -30,6 +30,7 @@ def clean_psf(kernel: ArrayLike) -> tuple[np.ndarray, list[str]]:
     if axes := _corner_axes(values):
         values = np.fft.fftshift(values, axes)
         notes.append("centre moved from the corners")
+    _check_depth_first(values)
     floor = floor_of(values)
     if floor is None:
         return values, notes
@@ -42,6 +43,19 @@ def clean_psf(kernel: ArrayLike) -> tuple[np.ndarray, list[str]]:
     if spikes:
         notes.append(f"{spikes} hot or dead pixel{'s' * (spikes > 1)} removed")
     return _isolated(light, floor, notes), notes
+
+
+def _check_depth_first(kernel: np.ndarray) -> None:
+    """A lens's PSF is round within a slice. One that is round across its first two axes instead has z last."""
+    if kernel.ndim < 3 or not kernel.shape[0] == kernel.shape[1] != kernel.shape[2]:
+        return
+    smooth = smoothed(kernel - np.median(kernel), 0.7)
+    peak = np.unravel_index(smooth.argmax(), smooth.shape)
+    first, second, last = (smooth[*peak[:axis], :, *peak[axis + 1 :]].clip(0).sum() for axis in range(3))
+    if abs(first - second) < 0.03 * first and last > 1.2 * first:
+        raise InputError(
+            f"the PSF of shape {kernel.shape} has its z axis last, as MATLAB keeps it; save it with z first"
+        )
 
 
 def _corner_axes(kernel: np.ndarray) -> tuple[int, ...]:

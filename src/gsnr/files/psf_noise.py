@@ -100,15 +100,18 @@ def above_noise(light: np.ndarray, core: np.ndarray, floor: Floor) -> np.ndarray
 
 
 def _far_from_light(kernel: np.ndarray) -> np.ndarray:
-    """Measured within the planes, since a defocused cone reaches both ends of a stack."""
+    """Measured within the planes, and near the focus: further out, a defocused cone lights the corners too."""
     from scipy.ndimage import median_filter
 
-    plane = median_filter(kernel.reshape(-1, *kernel.shape[-2:]).mean(0), 3)
+    planes = kernel.reshape(-1, *kernel.shape[-2:])
+    from_focus = np.abs(np.arange(len(planes)) - median_filter(planes, 2, axes=(1, 2)).max((1, 2)).argmax())
+    near = from_focus <= max(len(planes) * _FAR / 2, 1)
+    plane = median_filter(planes[near].mean(0), 3)
     energy = (plane - np.median(plane)).clip(0) ** 2
     places = np.indices(plane.shape)
     centre = (places * energy).sum((1, 2)) / energy.sum() if energy.any() else np.array(plane.shape) // 2
     distance = np.hypot(*(places - centre[:, None, None]))
-    return np.broadcast_to(distance >= np.quantile(distance, 1 - _FAR), kernel.shape)
+    return (near[:, None, None] & (distance >= np.quantile(distance, 1 - _FAR))).reshape(kernel.shape)
 
 
 def _is_noisy(kernel: np.ndarray, far: np.ndarray, level: float, spread: float, step: float) -> bool:

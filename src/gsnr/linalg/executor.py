@@ -18,6 +18,8 @@ type Denoiser = Callable[[Tensor, float], Tensor]
 # (transpose, axes to flip), ordered so that the first 2 and the first 4 are groups of their own
 SYMMETRIES = [(turn, flips) for flips in ((), (-2, -1), (-1,), (-2,)) for turn in (False, True)]
 TILE = 640
+VOXELS = 2**24  # of a volume's tile
+_PIXELS_AT_ONCE = 2**20  # of planes that go apart; more would only push each other out of the cache
 _TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 
 
@@ -69,7 +71,7 @@ class Executor:
     symmetries
         The rotations and flips to average over, as positions in `SYMMETRIES`.
     apart
-        Whether the function gets each channel as a grey picture of its own.
+        Whether the function gets each channel, and each slice of a volume, as a grey picture of its own.
     tile
         A tile's side, if the function asks for one.
     """
@@ -83,7 +85,10 @@ class Executor:
     def spans(self, sides: Sequence[int]) -> list[list[slice]]:
         """The tiles along each of `sides`. A picture no larger than two tiles stays whole."""
         tile = self.tile or max(TILE, _TILE_PER_MARGIN * (self.margin or 0))
-        if self.margin is None or math.prod(sides) <= 2 * tile ** len(sides):
+        most = 2 * tile ** len(sides)
+        if len(sides) == 3 and not self.tile:  # a thin stack keeps its whole depth
+            tile, most = round(max((VOXELS / sides[0]) ** 0.5, VOXELS ** (1 / 3))), VOXELS
+        if self.margin is None or math.prod(sides) <= most:
             return [[slice(0, side)] for side in sides]
         return [spans(side, tile, self.margin, self.period) for side in sides]
 
@@ -111,7 +116,9 @@ class Executor:
         def turned(where: Region, transpose: bool, flips: tuple[int, ...]) -> Tensor:
             parts = [each[..., *where].flip(flips) if flips else each[..., *where] for each in planes]
             parts = [part.mT if transpose else part for part in parts]
-            result = function(*parts)
+            count = max(_PIXELS_AT_ONCE // parts[0][0].numel(), 3) if self.apart else len(parts[0])
+            results = list(map(function, *(part.split(count) for part in parts)))
+            result = torch.cat(results) if results[1:] else results[0]
             if not isinstance(result, Tensor) or result.shape != parts[0].shape:
                 raise InputError(
                     f"the denoiser must return a tensor shaped like its input, {tuple(parts[0].shape)}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -45,15 +46,17 @@ class Emission(RecordedFidelity):
     Lucy's to first order.
     """
 
-    curve: Root  # type: ignore[misc]
+    @property
+    def _coding(self) -> Root:
+        return cast(Root, self.curve)
 
     def _root(self, u: Tensor) -> Tensor:
-        return u + self.curve.toe**0.5 / self.curve.span
+        return u + self._coding.toe**0.5 / self._coding.span
 
     @cached_property
     def _counts(self) -> Tensor:
         """The weighted measurements, in units of the squared root."""
-        curve = self.curve
+        curve = self._coding
         return self.weights * (curve.decode(self.y) - curve.dark + curve.toe) / curve.span**2
 
     @cached_property
@@ -65,7 +68,7 @@ class Emission(RecordedFidelity):
     def descent(self, u: Tensor) -> Tensor:
         """The gradient of the Poisson likelihood, for `u` of at least 0, in few passes over memory."""
         root = self._root(u)
-        passed = self.operator.forward(root.square()).clamp_min(self.curve.toe / self.curve.span**2)
+        passed = self.operator.forward(root.square()).clamp_min(self._coding.toe / self._coding.span**2)
         errors = torch.addcdiv(self.weights, self._counts, passed, value=-1)
         if self.bounds is not None:
             errors = errors * (errors * self.bounds <= 0)

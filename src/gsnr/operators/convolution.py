@@ -84,12 +84,16 @@ class Convolution(Operator):
 
     @cached_property
     def norm(self) -> float:
+        if self.direct and self.space.is_volume and self.scale == 1 and self.kernel.min() >= 0:
+            return 1.0  # the gain at zero frequency, without the memory of a whole spectrum
         return self._row_power.value.max().sqrt().item() if self.direct else super().norm
 
     @property
     def ill_conditioned(self) -> bool:
-        weakest = self._row_power.value.min().sqrt().item()
-        return super().ill_conditioned or weakest < WELL_CONDITIONED * self.norm
+        return (
+            super().ill_conditioned
+            or self._row_power.value.min().sqrt().item() < WELL_CONDITIONED * self.norm
+        )
 
     @property
     def _floor(self) -> float:

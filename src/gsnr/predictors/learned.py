@@ -24,11 +24,20 @@ class Prediction:
     mean: Tensor  # the Gaussian-field mean
     start: Tensor  # the prediction, which corrects it
     errors: dict[str, Any] | None  # a trained predictor's validated errors
+    name: str = "Gaussian-field mean"  # of the `mean`
 
     @property
     def trusted(self) -> dict[str, Any] | None:
         """Those errors, unless validation found the term of no use."""
         return self.errors if self.errors and self.errors["trust"] else None
+
+
+def back_projected(scene: Scene, y: Tensor, levels: Levels) -> Prediction:
+    """Each pixel as the mean of the measurements that see it: smooth, and positive where they are."""
+    light, seen = (scene.operator.backward(part) for part in (y, torch.ones_like(y)))
+    least = 1e-3 * seen.max()
+    start = (light + least * light.sum() / seen.sum()) / (seen.clamp_min(0) + least)
+    return Prediction(scene, levels, start, start, None, "back-projection")
 
 
 def corrected(network: Denoiser, mean: Tensor, noise: float, operator: Operator) -> Tensor:

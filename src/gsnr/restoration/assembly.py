@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gsnr.denoisers.classic import TV, Wavelet
 from gsnr.denoisers.external import EXTERNAL, external_denoiser
-from gsnr.denoisers.wrappers import Recurrent, Scaled
+from gsnr.denoisers.wrappers import Framewise, Recurrent, Scaled
 from gsnr.errors import InputError
 from gsnr.linalg.executor import SYMMETRIES, Executor
 from gsnr.linalg.hardware import require_memory
@@ -20,6 +20,7 @@ from gsnr.restoration.recipes import Recipe
 from gsnr.restoration.schedules import Schedule
 from gsnr.restoration.settings import Settings
 from gsnr.solvers import pnp
+from gsnr.solvers.accelerated import Accelerated
 from gsnr.solvers.diffusion import DPS, MPGD, DiffPIR
 from gsnr.solvers.dip import DIP
 from gsnr.solvers.driver import Solver
@@ -48,6 +49,8 @@ class Unrolled(pnp.ADMM):
 
 
 def generative_solver(name: str, settings: Settings, space: Space) -> Solver:
+    if space.is_volume:
+        raise InputError(f"{name} restores flat pictures, and this is a volume; leave the solver out")
     if name == "dip":
         return DIP(settings.steps or _DIP_STEPS, settings.seed)
     prior = load_prior(settings.diffusion_model)
@@ -72,7 +75,9 @@ def plug_and_play(
     """The solver, and its denoiser's name. `model` is the trained denoiser, if one is used."""
     space, flips = prediction.scene.operator.space, range(len(SYMMETRIES) if settings.equivariant else 1)
     denoiser: Any = settings.denoiser
-    executor = Executor(margin=None, symmetries=flips, apart=space.channels == 3 and not space.colour)
+    executor = Executor(
+        margin=None, symmetries=flips, apart=space.is_volume or (space.channels == 3 and not space.colour)
+    )
     if model is not None and model.network is not None:
         denoiser, label = model.network.to(prediction.start.device), model.name
         small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
@@ -94,6 +99,10 @@ def plug_and_play(
         return Unrolled(denoiser, schedule.strengths, schedule.pull, executor), label
     scale = settings.denoiser_scale
     denoiser = executor(denoiser if scale == 1 else Scaled(denoiser, scale))
+    if recipe.accelerated:
+        return Accelerated(
+            Framewise(denoiser, prediction.scene.frame), schedule.strengths, schedule.pull
+        ), label
     if recipe.once:
         return pnp.OnePass(denoiser, schedule.strengths), label
     if name in _SPLITTING:

@@ -24,7 +24,10 @@ def _rough_values(y: Tensor, operator: Operator) -> Tensor:
     view = operator.as_picture(y)
     if view is None:
         field = FieldMean(
-            operator, Plate(operator.structure.border), 1e-3 * operator.norm**2, Effort(0.05, 15)
+            operator,
+            Plate(operator.structure.border, weights=operator.space.edge_weights),
+            1e-3 * operator.norm**2,
+            Effort(0.05, 15),
         )
         return field(y).reshape(operator.space.channels, -1)
     picture, known = view[0].reshape(-1, *view[0].shape[-2:]), view[1]
@@ -78,6 +81,13 @@ def background(planes: Tensor) -> float:
     means = functional.avg_pool2d(planes, min(4, *planes.shape[1:]), ceil_mode=True).flatten(1)
     darkest = means.amin(1)
     return (darkest - 2 * (means.median(1).values - darkest)).min().item()
+
+
+def darkness(volume: Tensor) -> float:
+    """As `background`, for (C, Z, Y, X), whose many voxels allow blocks in which little noise is left."""
+    block = [min(side, most) for side, most in zip(volume.shape[1:], (4, 12, 12), strict=True)]
+    means = functional.avg_pool3d(volume, block).flatten()
+    return (means.min() - 2 * (means.median() - means.min())).item()
 
 
 def busiest(plane: Tensor, sides: Sequence[int], period: int = 1) -> list[int]:

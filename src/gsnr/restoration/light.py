@@ -42,8 +42,10 @@ def _acted_on_light(sensor: Sensor, y: Tensor, operator: Operator, learned: bool
     # Only a blur is taken for optics: software that reduces a picture works on its coded values.
     if not (sensor.srgb and blurs(operator)) or y.is_complex() or (psf is not None and structure.lattice):
         return False
+    if operator.space.is_volume:
+        return False
     sides = [min(side, _SIDE + 2 * rim) for side in y.shape[-2:]]
-    if psf is None or operator.space.dimensions != 2 or min(sides) < _LEAST_SIDE + 2 * rim:
+    if psf is None or min(sides) < _LEAST_SIDE + 2 * rim:
         return photograph
     whole = y.detach()[0].reshape(-1, *y.shape[-2:])[(green := operator.space.channels // 2)].float()
     part = whole[region(sides, busiest(whole, sides))][None, None]

@@ -37,7 +37,7 @@ def estimate_noise(y: Tensor, operator: Operator) -> Noise:
 
 def unexplained(y: Tensor, operator: Operator) -> float:
     """The error that a blur's measurements show where it lets nothing through, as from a wrong PSF."""
-    if (psf := operator.structure.kernel) is None or operator.structure.period > 1:
+    if (psf := operator.structure.kernel) is None or operator.structure.period > 1 or psf.ndim > 2:
         return 0.0
     return beyond_the_blur(y.reshape(-1, *y.shape[-2:]), psf)
 

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from gsnr.linalg.executor import Region, region
+from gsnr.objective.emission import Root
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, measured_share
 from gsnr.restoration.estimates import busiest
 from gsnr.sensors import jpeg
-from gsnr.sensors.curves import Curve
+from gsnr.sensors.curves import Anscombe, Curve
 from gsnr.sensors.sensor import PerChannel, Sensor
 from gsnr.sensors.variance import curve_of
 
@@ -50,7 +51,8 @@ class Recording:
 
     @cached_property
     def curve(self) -> Curve:
-        return curve_of(self.scaled)
+        curve = curve_of(self.scaled)
+        return Root(curve.dark, curve.toe) if self.levels.emission and isinstance(curve, Anscombe) else curve
 
     @property
     def coding(self) -> Curve:
@@ -85,7 +87,7 @@ class Recording:
             operator=patch,
             y=self.y[..., *where],
             faulty=faulty,
-            corner=(where[0].start, where[1].start),
+            corner=(where[-2].start, where[-1].start),
         )
 
     def busiest(self, side: int) -> Recording:

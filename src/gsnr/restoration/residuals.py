@@ -34,6 +34,9 @@ def misfit(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
     rim = math.ceil(operator.structure.reach * errors.shape[-1] / x.shape[-1])
     if operator.structure.averages and 0 < 2 * rim < min(errors.shape[-2:]):
         errors = errors[..., rim:-rim, rim:-rim]
+    if (kernel := operator.structure.kernel) is not None and kernel.ndim == 3:
+        rim = min(len(kernel) // 2 // operator.structure.period, (errors.shape[-3] - 1) // 2)
+        errors = errors[..., rim : errors.shape[-3] - rim, :, :]
     return errors, errors.numel() * measured_share(operator)
 
 

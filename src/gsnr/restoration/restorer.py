@@ -58,24 +58,31 @@ class Restorer:
 
     def __init__(self, operator: Operator, **options: Unpack[Options]) -> None:
         check_operator(operator)
-        if operator.space.dimensions != 2:
-            raise InputError(
-                f"restoring needs pictures with two spatial axes, not {operator.space.dimensions}"
-            )
+        if operator.space.dimensions not in (2, 3):
+            raise InputError(f"restoring needs two or three spatial axes, not {operator.space.dimensions}")
         self.operator, self.settings, structure = operator, Settings.of(options), operator.structure
         self._reconstructor = Reconstructor(operator, self.settings)
         # A count of modes, or a user's own Laplacian, speaks of the whole picture.
         whole = isinstance(self.settings.modes, int) or hasattr(self.settings.graph, "shape")
         margin = max(_LEAST_MARGIN[operator.ill_conditioned], 3 * structure.reach)
+        if operator.space.is_volume:  # whose tiles would otherwise be mostly margin
+            margin = max(_LEAST_MARGIN[False], structure.reach)
         self._executor = Executor(structure.period, margin if structure.repeats and not whole else None)
-        self._tiles = math.prod(map(len, self._executor.spans(operator.space.sides)))
-        size = 4 * operator.space.size * _PICTURES_IN_MEMORY[self._tiles > 1]
-        require_memory(size, f"a picture of {operator.shape}", "crop it")
-        self._denoises = self.settings.denoise or operator.is_identity
-        independent = structure.channelwise and operator.space.channels > 1 and not operator.space.colour
+        spans = self._executor.spans(operator.space.sides)
+        self._tiles, self._denoises = (
+            math.prod(map(len, spans)),
+            self.settings.denoise or operator.is_identity,
+        )
         # Channels that share nothing each get their own levels and sensor.
-        apart = independent and not self.settings.ties_channels
-        self._channel = Restorer(operator.with_channels(1), **options) if apart else None
+        apart = () if self.settings.ties_channels and structure.channelwise else operator.channels_apart()
+        restorers = {one: Restorer(one, **options) for one in dict.fromkeys(apart)}
+        self._channels = [restorers[one] for one in apart]
+        copies = _PICTURES_IN_MEMORY[self._tiles > 1 or (operator.space.is_volume and bool(apart))]
+        size = 4 * operator.space.size * copies
+        if operator.space.is_volume and structure.kernel is not None:  # a PSF's margin may dwarf a tile
+            scene = (parts[0].stop + taps for parts, taps in zip(spans, structure.kernel.shape, strict=True))
+            size += 4 * math.prod(scene) * _PICTURES_IN_MEMORY[False]
+        require_memory(size, f"a picture of {operator.shape}", "crop it")
 
     @plain_mode()
     def __call__(self, y: Data, progress: Progress | None = None, sensor: Sensor | None = None) -> Result:
@@ -143,6 +150,8 @@ class Restorer:
 
     def _calibration(self, levels: Levels) -> dict[str, Any]:
         """The error bars' numbers for this way of restoring, or a refusal if there are none."""
+        if self.operator.space.is_volume:
+            raise InputError("error bars are not calibrated for volumes; leave them out")
         predictor, denoiser = self._reconstructor.predictor(levels), self._reconstructor.denoiser
         changed = [name for name in self.settings.given if name not in _CALIBRATED_OPTIONS]
         if denoiser is None or (predictor is not None and self.settings.denoiser != "auto"):
@@ -158,6 +167,10 @@ class Restorer:
     def residual(self, x: Data, y: Data, sensor: Sensor) -> float:
         """What `Result.residual` is for another picture `x`, such as one that was rounded to be saved."""
         pictures, (measurements, _) = self.operator.space.batch(x)[0], self._checked(y)
+        if self._channels:
+            each = zip(self._channels, pictures.split(1, 1), measurements.split(1, 1), strict=True)
+            parts = [one.residual(a, b, sensor.channel(index)) for index, (one, a, b) in enumerate(each)]
+            return math.sqrt(np.mean(np.square(parts)))
         recording = Recording(self.operator, measurements, sensor, Levels(1.0, 0.0))
         return residual(pictures.to(measurements.device), recording, self._executor)
 
@@ -165,7 +178,7 @@ class Restorer:
         if not y.any():
             zeros = self.operator.backward(y)
             return Result(zeros, "converged", sensor=white_noise(0.0), error_bars=zeros.real.clone())
-        if self._channel is None:
+        if not self._channels:
             return self._restore_together(y, sensor, progress)
         sensor.check(count := y.shape[1], y.is_complex())
         parts: list[Result] = []
@@ -174,7 +187,7 @@ class Restorer:
             progress((len(parts) + done) / count)
 
         for index, one in enumerate(y.split(1, 1)):
-            parts.append(self._channel._restore(one, sensor.channel(index), report))
+            parts.append(self._channels[index]._restore(one, sensor.channel(index), report))
         return Result.of_channels(parts)
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
@@ -201,7 +214,7 @@ class Restorer:
         image, bars = stack[:1], stack[1:].real
         if self.operator.structure.selects and (observed := self.operator.structure.observed) is not None:
             known = observed.like(image)
-            image = fill_holes(image, known)
+            image = image if self.operator.space.is_volume else fill_holes(image, known)
             if not (self._denoises or sensor.noise or sensor.gain):
                 image, bars = torch.where(known, y, image), bars * ~known
         misfit = residual(image, replace(recording, y=y), self._executor)
@@ -218,7 +231,7 @@ class Restorer:
     ) -> tuple[Recording, Fit | None]:
         """With more noise if the instrument does not explain the data; and the fit, if it is done."""
         tuned = set(self.settings.given) - set(_CALIBRATED_OPTIONS) or self._reconstructor.denoiser is None
-        if tuned or given.noise is not None or not blurs(self.operator):
+        if tuned or given.noise is not None or not blurs(self.operator) or self.operator.space.is_volume:
             return recording, None
         small = self._tiles == 1 and math.prod(self.operator.space.sides) <= 4 * _PROBE**2
         probe = recording if small else recording.busiest(_PROBE + 4 * self.operator.structure.reach)

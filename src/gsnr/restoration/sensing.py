@@ -11,7 +11,7 @@ from gsnr.errors import InputError
 from gsnr.linalg.arrays import single
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, blurs
-from gsnr.restoration.estimates import background, is_grain, picture_levels
+from gsnr.restoration.estimates import background, darkness, is_grain, picture_levels
 from gsnr.restoration.noise import estimate_noise, unexplained
 from gsnr.restoration.recording import Recording
 from gsnr.sensors import jpeg
@@ -85,6 +85,13 @@ def _with_photons(sensor: Sensor, y: Tensor, operator: Operator) -> tuple[Sensor
     return replace(sensor, **joined.numbers() | given), float(np.mean([fit.texture for fit in each]))
 
 
+def _above_the_dark(sensor: Sensor, dark: float) -> Sensor:
+    """The same noise at each level, with the offset raised to a level that is known to be `dark`."""
+    gain, offset, noise = (sensor.numbers()[name] for name in ("gain", "offset", "noise"))
+    rise = max(dark - offset, 0)
+    return replace(sensor, offset=offset + rise, noise=math.sqrt(noise**2 + gain * rise))
+
+
 def _check(sensor: Sensor, y: Tensor, operator: Operator) -> None:
     sensor.check(operator.space.channels, y.is_complex())
     if sensor.jpeg and (
@@ -104,6 +111,8 @@ def _repaired(coded: Tensor, operator: Operator, noise: float) -> tuple[Tensor, 
     # Only where pixels are the sensor's own can a lone one be told from the scene.
     if not noise or (psf is None and not (structure.selects and structure.observed is None)):
         return coded, None
+    if psf is not None and psf.ndim == 3:  # no slice shows a point more sharply than the plane of focus
+        psf = psf[psf.amax((1, 2)).argmax()]
     planes = coded.view(-1, *coded.shape[-2:])
     where, likely = outliers(planes, noise, psf, structure.period)
     if not len(likely):
@@ -125,7 +134,8 @@ def _is_crushed(y: Tensor, operator: Operator, sensor: Sensor) -> bool:
 def _is_filtered(operator: Operator) -> bool:
     """Whether it down-samples with a filter that reaches beyond a block, against aliasing."""
     structure = operator.structure
-    return structure.kernel is not None and structure.lattice and structure.reach > structure.period
+    flat = structure.kernel is not None and structure.kernel.ndim == 2
+    return flat and structure.lattice and structure.reach > structure.period
 
 
 def white_levels(y: Tensor, operator: Operator, noise: PerChannel | None, peak: float | None) -> Levels:
@@ -153,6 +163,9 @@ def record(
 
     scaled, texture = _with_photons(sensor.rescaled(1 / scale, -origin / scale), seen, operator)
     counts = bool(np.any(scaled.gain or 0)) and not linear
+    emission = counts and operator.space.is_volume and blurs(operator) and operator.space.channels == 1
+    if emission and given.offset is None and given.noise is None and operator.structure.observed is None:
+        scaled = _above_the_dark(scaled, darkness(seen.reshape(1, *seen.shape[-3:])))
     curve = curve_of(scaled) if counts else Curve()
     coded = operator.measurements(curve.encode(seen))[0] if counts else seen
     # Texture grows with the light too, but unlike noise it is not equally strong in all directions.
@@ -194,6 +207,6 @@ def record(
         floors.append(background(view[0]) * scale + origin)
     if not (counts or linear) and _is_crushed(y, operator, sensor):
         floors = []
-    levels = replace(levels, unit=scale, white=not given.jpeg)
+    levels = replace(levels, unit=scale, white=not given.jpeg, emission=emission and counts)
     levels = levels if counts or linear else levels.in_unit(peak or scale * top)
     return Recording(operator, y, sensor, levels, origin, max(floors, default=None), faulty, notes=notes)

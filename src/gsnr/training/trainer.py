@@ -42,10 +42,11 @@ def starting_network(
     """The network to train, and whether it starts from shipped weights."""
     if isinstance(network, nn.Module):
         return network if type(network) in ARCHITECTURES.values() else Custom(network), False
+    channels = 1 if operator.space.is_volume else operator.space.channels  # a volume goes as grey slices
     if network == "unet":
-        return UNet(operator.space.channels), False
+        return UNet(channels), False
     if network == "lip-dncnn":
-        return LipDnCNN(operator.space.channels, depth=13 if kind == "ar" else 17), False
+        return LipDnCNN(channels, depth=13 if kind == "ar" else 17), False
     start = shipped_predictor(operator, 0.0) if kind == "predictor" else shipped_model("denoiser")
     if pretrained and start is not None and start.network is not None:
         return copy.deepcopy(start.network).requires_grad_(True), True
@@ -108,7 +109,7 @@ def train(
     Parameters
     ----------
     pictures
-        True pictures (C, H, W), of any sizes.
+        True pictures (C, H, W) or volumes (C, Z, Y, X), of any sizes.
     operator
         The instrument.
     kind

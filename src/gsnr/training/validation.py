@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gsnr.diagnostics.scores import psnr
 from gsnr.errors import InputError
+from gsnr.linalg.arrays import sizes_in_words
 from gsnr.linalg.executor import middle, region
 from gsnr.models.model import Model
 from gsnr.modes.blocks import shared_blocks
@@ -40,16 +41,17 @@ class Crops:
     def of(
         cls, pictures: Sequence[Tensor], operator: Operator, noise: tuple[float, float], side: int = _SIDE
     ) -> Crops:
-        typical = torch.tensor([picture.shape[-2:] for picture in pictures]).median(0).values.tolist()
+        typical = torch.tensor([picture.shape[1:] for picture in pictures]).median(0).values.tolist()
         part = fitting(operator, typical, max(side, 6 * operator.structure.reach))
-        height, width = part.space.sides
         truths = []
         for picture in pictures:
-            corner = middle(picture.shape[-2:], part.space.sides)
+            corner = middle(picture.shape[1:], part.space.sides)
             if min(corner) >= 0 and (crop := picture[..., *region(part.space.sides, corner)]).any():
                 truths.append(crop.reshape(part.shape))
         if len(truths) < min(len(pictures), 2):
-            raise InputError(f"validation needs pictures of at least {height}x{width}; add larger ones")
+            raise InputError(
+                f"validation needs pictures of at least {sizes_in_words(part.space.sides)}; add larger ones"
+            )
         levels = np.random.default_rng(0).permutation(np.linspace(*noise, len(truths)))
         return cls(part, truths, [simulate(x, part, levels[seed], seed) for seed, x in enumerate(truths)])
 
@@ -109,10 +111,11 @@ def validated(model: Model, trained_on: Crops, held_out: Crops) -> Model:
     """The model with all that `restore` reads of its validation, and its score beside the default's."""
     model = tuned(model, held_out) if model.kind == "predictor" else model
     cases = list(held_out.cases(model))
-    found = {
+    found: dict[str, Any] = {
         "pictures": len(cases),
         "psnr": float(np.mean([psnr(case.result[0], case.truth, held_out.peak) for case in cases])),
         "default_psnr": held_out.score(),
-        "error_bars": calibrate(trained_on.cases(model), cases, held_out.operator),
     }
+    if not held_out.operator.space.is_volume:
+        found["error_bars"] = calibrate(trained_on.cases(model), cases, held_out.operator)
     return replace(model, validation=model.validation | found)

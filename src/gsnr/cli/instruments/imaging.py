@@ -1,7 +1,6 @@
 """Instruments whose measurements are a picture: blur, alone or ahead of a sampler."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -9,51 +8,66 @@ import numpy as np
 
 import gsnr
 from gsnr.cli.instruments.base import Instrument, clear_unmeasured
+from gsnr.cli.instruments.microscope import Microscope, Repeatable
 from gsnr.errors import InputError, check_whole
-from gsnr.files import Picture, clean_psf, read_kernel, read_mask
+from gsnr.files import Picture, read_kernel, read_mask
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blurring(Instrument):
+class Blurring(Microscope):
     """
     Parameters
     ----------
     blur
-        Blurred by this PSF: a file or gaussian:SIGMA. Combines with --scale, --bayer or --missing.
+        Blurred by this PSF: a file, gaussian:SIGMA, or widefield to compute it. A 3-D one makes a z-stack one
+        volume. Repeat it for each channel. Combines with --scale, --bayer or --missing.
     border
         What lies beyond the frame of a blurred picture. By default the scene goes on, unknown.
+    na
+        The objective's numerical aperture, for --blur widefield. By default the file's.
+    wavelength
+        The emission in nm, for --blur widefield; repeat it for each channel. By default the file's.
+    index
+        The immersion's refractive index, for --blur widefield. By default the file's, or what suits the NA.
+    voxel
+        The voxel's sides in nm, as ZxYxX. By default the file's.
     """
 
-    kind, readers = "blur", {"blur": read_kernel}
-    blur: str | None = None
+    kind = "blur"
+    blur: Repeatable = None
     border: Literal["unknown", "mirror", "periodic"] | None = None
+    na: float | None = None
+    wavelength: Repeatable = None
+    index: float | None = None
+    voxel: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.border and self.blur is None:
             raise InputError("--border needs --blur; add it, or drop both")
 
-    @cached_property
-    def _psf(self) -> tuple[np.ndarray, list[str]]:
-        return clean_psf(self.arrays["blur"])
-
-    @property
-    def notes(self) -> dict[str, str]:
-        return {"PSF": ", ".join(self._psf[1])} if self.blur and self._psf[1] else {}
-
     @property
     def mixes(self) -> bool:
         return self.kind in ("blur", "scale")
 
-    def sampler(self, shape: tuple[int, ...]) -> gsnr.Operator | None:
+    def sampler(self, space: gsnr.Space) -> gsnr.Operator | None:
         """What follows the blur."""
         return None
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
-        sampler = self.sampler(shape)
+        sampler = self.sampler(space := self.space(shape))
         if sampler and self.blur is None:
             return sampler
-        blur = gsnr.Blur(sampler.space if sampler else shape, self._psf[0], self.border or "unknown")
+        space = sampler.space if sampler else space
+        if len(psfs := self.psfs(space)) == 1:
+            return self._blurred(sampler, space, psfs[0])
+        if sampler and not sampler.structure.channelwise:
+            raise InputError(f"--{self.kind} takes one PSF for all colours; give --blur once")
+        sampler, space = sampler and sampler.with_channels(1), replace(space, shape=(1, *space.sides))
+        return gsnr.ByChannel([self._blurred(sampler, space, psf) for psf in psfs])
+
+    def _blurred(self, sampler: gsnr.Operator | None, space: gsnr.Space, psf: np.ndarray) -> gsnr.Operator:
+        blur = gsnr.Blur(space, psf, self.border or "unknown")
         return sampler @ blur if sampler else blur
 
 
@@ -85,8 +99,8 @@ class Scaling(Blurring):
     def period(self) -> int:
         return int(self.scale or 1)
 
-    def sampler(self, shape: tuple[int, ...]) -> gsnr.Operator:
-        return gsnr.Downsample(shape, self.period, self.arrays.get("kernel", "bicubic"))
+    def sampler(self, space: gsnr.Space) -> gsnr.Operator:
+        return gsnr.Downsample(space, self.period, self.arrays.get("kernel", "bicubic"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,8 +115,8 @@ class Mosaic(Blurring):
     kind = "bayer"
     bayer: str = ""
 
-    def sampler(self, shape: tuple[int, ...]) -> gsnr.Operator:
-        return gsnr.Bayer(shape, self.bayer)
+    def sampler(self, space: gsnr.Space) -> gsnr.Operator:
+        return gsnr.Bayer(space, self.bayer)
 
     def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
         return 3, *super().shape_behind(measured)[1:]
@@ -128,8 +142,8 @@ class Missing(Blurring):
     def fixed_size(self) -> tuple[int, ...]:
         return super().fixed_size or self.arrays["missing"].shape
 
-    def sampler(self, shape: tuple[int, ...]) -> gsnr.Operator:
-        return gsnr.Mask(shape, ~self.arrays["missing"])
+    def sampler(self, space: gsnr.Space) -> gsnr.Operator:
+        return gsnr.Mask(space, np.broadcast_to(~self.arrays["missing"], space.sides))
 
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
         (pages, picture), holes = super().read(path), self.arrays["missing"]

@@ -1,0 +1,50 @@
+"""Richardson-Lucy with momentum, held to a denoiser's result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from gsnr.objective.emission import Emission
+from gsnr.objective.problem import Problem
+from gsnr.solvers.pnp import PlugAndPlay
+
+_DELAY = 1.5  # steps, after which the momentum is a half
+_OVERSTEP = 0.5  # of Kim and Fessler's second momentum; all of it would need the exact curvature
+_SETTLING = 2  # steps at the end, which put back the light that denoising took from bright spots
+
+
+@dataclass(frozen=True)
+class Accelerated(PlugAndPlay):
+    """HQS for an `Emission` fit, whose prox is `inner` projected gradient steps that keep their momentum.
+
+    A step costs H and Hᵀ once. Positivity lets these steps reach frequencies that H does not pass.
+    """
+
+    pull: float = 1.0
+    inner: int = 14
+
+    def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
+        fit = cast(Emission, problem.fidelity)
+        floor = torch.as_tensor(0.0 if fit.floor is None else fit.floor).clamp_min(0).to(x)
+        x = ahead = anchor = x.maximum(floor)
+        taken = 0
+        for stage, sigma in enumerate(self.strengths, 1):
+            tie = problem.variance / (self.pull * sigma**2)
+            anchor = anchor if problem.term is None else problem.term.prox(anchor, 1 / tie, problem.effort)
+            rate = (fit.curvature + tie).reciprocal()
+            for _ in range(self.inner):
+                slope = fit.descent(ahead).add_(ahead, alpha=tie).sub_(anchor, alpha=tie)
+                following, momentum = (
+                    ahead.addcmul(rate, slope, value=-1).clamp_min_(floor),
+                    taken / (taken + _DELAY),
+                )
+                extra = _OVERSTEP * momentum
+                ahead = (following * (1 + momentum + extra)).sub_(x, alpha=momentum).sub_(ahead, alpha=extra)
+                x, ahead, taken = following, ahead.clamp_min_(floor), taken + 1
+            anchor = self.denoiser(x, sigma).maximum(floor)
+            for _ in range(_SETTLING if stage == len(self) else 0):
+                anchor = anchor.addcmul(rate, fit.descent(anchor), value=-1).maximum(floor)
+            yield anchor
