@@ -13,6 +13,7 @@ from .evaluation.compare import evaluate as evaluate
 from .evaluation.training import Training as Training
 from .graphs.explicit import Laplacian as Laplacian
 from .graphs.grid import Colour as Colour, Grid as Grid, Identity as Identity, Plate as Plate
+from .linalg.optics import widefield_psf as widefield_psf
 from .models.model import Model as Model
 from .modes.select import null_modes as null_modes
 from .objective.fidelity import Fidelity as Fidelity
@@ -22,6 +23,7 @@ from .operators.algebra import Stack as Stack
 from .operators.base import Operator as Operator, Structure as Structure
 from .operators.bayer import Bayer as Bayer
 from .operators.blur import Blur as Blur, Blurred as Blurred, Downsample as Downsample
+from .operators.channelwise import ByChannel as ByChannel
 from .operators.checks import dot_test as dot_test
 from .operators.diagonal import Denoising as Denoising, Diagonal as Diagonal, Mask as Mask
 from .operators.foreign import Function as Function, as_operator as as_operator

@@ -8,7 +8,7 @@ from gsnr.cli.console import progress, say
 from gsnr.cli.destinations import check_apart
 from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.options import UNSAID, Count, Measuring, Output, graph_from, instrument_of, modes_from
-from gsnr.cli.pictures import picture_files, read_pictures
+from gsnr.cli.pictures import completed_by, picture_files, read_pictures
 from gsnr.errors import InputError
 from gsnr.files import atomic_output, check_destination
 
@@ -70,6 +70,7 @@ def analyze(
         check_destination(path, overwrite=overwrite)
 
     graphs = [graph_from(text) for text in graph] if graph else None
+    instrument = completed_by(files[0], instrument) if files else instrument
     truths = _read(files, instrument, window, samples)
     shape = next(iter(truths.values())).shape if truths else _shape_without_pictures(instrument)
     options: dict[str, Any] = {"noise": instrument.noise, "model": model, "denoiser": denoiser, "seed": seed}
@@ -110,14 +111,14 @@ def _read(
 
     if not files:
         return {}
-    first = read_pictures(files[0])
+    first = read_pictures(files[0], instrument)
     seen = window_of(instrument.operator(instrument.crop(next(iter(first.values()))).shape), window)
     pictures: dict[str, Any] = {}
     for index in evenly(len(files), samples or sample_count(seen)):
-        pictures |= read_pictures(files[index]) if index else first
+        pictures |= read_pictures(files[index], instrument) if index else first
     if len({len(x) for x in pictures.values()}) > 1:
         raise InputError("the pictures differ in their number of channels; keep grey and colour ones apart")
-    height, width = (min(x.shape[axis] for x in pictures.values()) for axis in (1, 2))
+    common = [slice(min(sides)) for sides in zip(*(x.shape for x in pictures.values()), strict=True)]
     if instrument.fixed_size is None:
-        pictures = {name: x[:, :height, :width] for name, x in pictures.items()}
+        pictures = {name: x[*common] for name, x in pictures.items()}
     return {name: instrument.crop(x) for name, x in pictures.items()}

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 import gsnr
 from gsnr.cli.console import progress, say
 from gsnr.cli.options import AUTOMATIC, UNSAID, Count, Measuring, Solving, instrument_of, keywords
-from gsnr.cli.pictures import read_pictures
+from gsnr.cli.pictures import completed_by, read_pictures
 from gsnr.errors import InputError
 from gsnr.files import check_destination
 
@@ -128,14 +128,14 @@ def evaluate(
         for kind in kinds:
             check_destination(save_models / f"{kind}.safetensors", overwrite=overwrite)
 
-    training = None
+    instrument, training = completed_by(pictures, instrument), None
     if train is not None:
         steps = _DEFAULT_STEPS if train_steps is None and minutes is None else train_steps
-        examples = list(read_pictures(train).values())
+        examples = list(read_pictures(train, instrument).values())
         training = gsnr.Training(
             examples, steps, minutes, network or "compact", seed=solving.seed or 0, device=solving.device
         )
-    truths = {name: instrument.crop(picture) for name, picture in read_pictures(pictures).items()}
+    truths = {name: instrument.crop(picture) for name, picture in read_pictures(pictures, instrument).items()}
     try:
         with progress("evaluating") as report:
             evaluation = gsnr.evaluate(

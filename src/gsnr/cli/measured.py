@@ -1,5 +1,6 @@
 """What a file holds of an instrument's measurements, and how their restoration becomes a picture again."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -37,18 +38,19 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
     if instrument.kind is None:
         raise unsaid()
     pages, picture = instrument.read(path)
-    channels, height, width = shape = instrument.shape_behind(pages.shape[1:])
-    check_size(f"the result for {path}", height, width, len(pages) * channels)
+    instrument = instrument.completed(picture)
+    channels, *sides = shape = instrument.shape_behind(pages.shape[1:])
+    check_size(f"the result for {path}", *sides[-2:], len(pages) * math.prod(shape[:-2]))
     if pages is picture.pixels and instrument.mixes:
         pages = bled(picture).pixels
     if merge_grey and not instrument.encodes and is_grey(pages):
-        pages, shape = pages[:, :1], (1, height, width)
+        pages, shape = pages[:, :1], (1, *sides)
 
     def finish(restored: np.ndarray) -> Picture:
-        return picture.with_pixels(np.broadcast_to(restored, (len(restored), channels, height, width)))
+        return picture.with_pixels(np.broadcast_to(restored, (len(restored), channels, *sides)))
 
     blank, counts = (
-        finish(np.zeros((len(pages), 1, 1, 1), np.float32)),
+        finish(np.zeros((len(pages), *[1] * len(shape)), np.float32)),
         (picture.count_scale, picture.count_offset),
     )
     return Measured(pages, instrument, shape, blank, finish, instrument.sensor(picture), counts, picture)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gsnr.cli.console import say
 from gsnr.cli.destinations import RECEIPTS, identity
+from gsnr.cli.instruments.base import Instrument
 from gsnr.errors import InputError
 from gsnr.files import PICTURE_SUFFIXES, list_inputs, read_picture
 
@@ -30,12 +31,23 @@ def picture_files(source: Path) -> list[Path]:
     return files_in(source, PICTURE_SUFFIXES) if source.is_dir() else [source]
 
 
-def read_pictures(source: Path) -> dict[str, np.ndarray]:
-    """The (C, H, W) pictures of a file or a folder, by file name. Page 2 of a stack is `name[2]`."""
+def completed_by(source: Path, instrument: Instrument) -> Instrument:
+    """With what the first file states of a microscope."""
+    if instrument.dimensions == 2:
+        return instrument
+    files = list_inputs(source, PICTURE_SUFFIXES)[0] if source.is_dir() else [source]
+    return instrument.completed(instrument.open(files[0])) if files else instrument
+
+
+def read_pictures(source: Path, instrument: Instrument | None = None) -> dict[str, np.ndarray]:
+    """The (C, H, W) pictures of a file or a folder, by file name. Page 2 of a stack is `name[2]`.
+
+    For an `instrument` that measures volumes they are (C, Z, Y, X).
+    """
 
     pictures = {}
     for path in picture_files(source):
-        pages = read_picture(path).pixels
+        pages = instrument.gathered(instrument.open(path)) if instrument else read_picture(path).pixels
         if not np.isfinite(pages).all():
             raise InputError(f"{path} holds NaN or infinity; replace those values")
         for number, page in enumerate(pages, 1):

@@ -162,9 +162,8 @@ class Restoring:
             raise InputError("--float is for TIFF files; write .tif, or for a folder give --format tif")
         check_writable(task.outputs["result"], measured.blank, overwrite=True)
         if not self._instrument.encodes:  # the result will span about the same values
-            check_writable(
-                task.outputs["result"], Picture(measured.pages, measured.blank.dtype), overwrite=True
-            )
+            pages = measured.source.pixels if measured.pages.ndim > 4 and measured.source else measured.pages
+            check_writable(task.outputs["result"], Picture(pages, measured.blank.dtype), overwrite=True)
         if bars := task.outputs.get("error_bars"):
             if is_raw(task.source):
                 raise InputError(
@@ -216,6 +215,7 @@ def _as_saved(
     pixels = (
         source.from_counts(saved.to_counts(saved.pixels)) if path.suffix.lower() in _TIFF else saved.pixels
     )
+    pixels = measured.instrument.gathered(replace(measured.blank, pixels=pixels))
     pixels = pixels.reshape(len(parts), -1, *measured.shape[1:])[:, : measured.shape[0]]
     pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
     return [

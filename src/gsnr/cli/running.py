@@ -71,7 +71,9 @@ class Request:
             sources = files_in(self.source, suffixes, besides={identity(path) for path in named.values()})
         listed = f"{_INSTRUMENT_LISTED} {_SOLVER_LISTED if self.solves else 'seed'}".split()
         options = {name: _NOT_GIVEN.get(name) for name in listed} | self.options
-        contents = {name: digest(named[name]) for name in options if name in named}
+        contents = {
+            name: digest(named[name]) for option in options for name in named if name.split()[0] == option
+        }
         recipe = hashlib.sha256(ascii((_RECEIPT_FORMAT, options, contents)).encode()).hexdigest()
         tasks = batch_tasks(sources, self.outputs, self._suffix, self.overwrite, recipe)
         check_apart([*sources, *named.values()], [path for task in tasks for path in task.outputs.values()])
@@ -88,6 +90,10 @@ class Request:
     def _named_files(self) -> dict[str, Path]:
         names = *self.instrument.readers, "model", "denoiser", "graph"
         paths = {name: file_of(text) for name in names if (text := self.options.get(name))}
+        for name in (
+            name for name in names if isinstance(self.options.get(name), tuple)
+        ):  # a repeated option
+            paths |= {f"{name} {n}": file_of(text) for n, text in enumerate(self.options[name])}
         return {name: path for name, path in paths.items() if path.is_file()}
 
 

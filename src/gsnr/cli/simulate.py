@@ -13,7 +13,7 @@ from gsnr.cli.options import UNSAID, Count, Format, Measuring, Output, instrumen
 from gsnr.cli.running import Request
 from gsnr.cli.task import Reservation
 from gsnr.errors import InputError
-from gsnr.files import PICTURE_SUFFIXES, read_picture
+from gsnr.files import PICTURE_SUFFIXES
 from gsnr.restoration.settings import Progress
 
 
@@ -60,17 +60,17 @@ class Simulating:
         output = task.outputs["result"]
         if instrument.encodes and output.suffix.lower() != ".npy":
             raise InputError(f"these measurements are no picture, so {output} cannot hold them; write .npy")
-        whole = read_picture(task.source)
+        whole = instrument.open(task.source)
+        instrument = instrument.completed(whole)
         check_units(whole.dtype, noise=None if instrument.encodes else instrument.noise)
-        alpha = None if whole.alpha is None else instrument.crop(whole.alpha)
-        truth = replace(whole, pixels=instrument.crop(whole.pixels), alpha=alpha)
-        operator = instrument.operator(truth.pixels.shape[1:])
+        truths = instrument.crop(instrument.gathered(whole))
+        truth, operator = whole.cropped(truths, instrument.crop), instrument.operator(truths.shape[1:])
         # Each file of a batch gets noise of its own, whatever else is in the folder.
         seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
         pages, sensor = [], replace(instrument.sensor(truth), jpeg=None)
-        for index, page in enumerate(truth.pixels):
+        for index, page in enumerate(truths):
             pages.append(gsnr.simulate(page, operator, seed=seed + index, sensor=sensor))
-            progress(len(pages) / len(truth.pixels))
+            progress(len(pages) / len(truths))
         with reservation.writing() as staged:
             instrument.write(staged["result"], np.stack(pages), truth, output)
         sizes = ["x".join(map(str, picture.pixels.shape[-2:])) for picture in (truth, whole)]

@@ -7,7 +7,7 @@ import gsnr
 from gsnr.cli.console import progress, say
 from gsnr.cli.instruments.imaging import Blurring
 from gsnr.cli.options import UNSAID, Count, Measuring, Output, instrument_of
-from gsnr.cli.pictures import read_pictures
+from gsnr.cli.pictures import completed_by, read_pictures
 from gsnr.errors import InputError
 from gsnr.files import check_destination
 
@@ -66,7 +66,8 @@ def train(
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"a model is a .safetensors file; write to {output.with_suffix('.safetensors')}")
     check_destination(output, overwrite=overwrite)
-    truths = list(read_pictures(pictures).values())
+    instrument = completed_by(pictures, instrument)
+    truths = list(read_pictures(pictures, instrument).values())
 
     from gsnr.training import distributed
 

@@ -19,6 +19,7 @@ _INCHES, _LETTERS = 2.0, 26
 
 
 def _middle(picture: Tensor, peak: float) -> np.ndarray:
+    picture = picture[:, picture.shape[1] // 2] if picture.ndim == 4 else picture  # a volume's middle slice
     planes = (picture.abs() if picture.is_complex() else picture).reshape(-1, *picture.shape[-2:])
     sides = [min(side, _SIDE) for side in planes.shape[-2:]]
     planes = planes[:, *region(sides, middle(planes.shape[-2:], sides))] / peak

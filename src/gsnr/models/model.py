@@ -124,7 +124,8 @@ class Model:
     def executor(self, space: Space, symmetries: Sequence[int] = (0,)) -> Executor:
         """How its network runs on the pictures of `space`, averaged over `symmetries`."""
         apart = space.channels == 3 and not space.colour and "channels" not in self.training
-        return Executor(getattr(self.network, "period", 1), symmetries=symmetries, apart=apart)
+        period = getattr(self.network, "period", 1)
+        return Executor(period, symmetries=symmetries, apart=apart or space.is_volume)
 
 
 def _header(path: str | PathLike[str]) -> dict[str, Any]:

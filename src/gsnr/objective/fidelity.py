@@ -22,6 +22,7 @@ class Levels:
     contrast: float = CONTRAST  # the standard deviation of the picture
     colour: float = 0.1  # the colour graph's `a`
     white: bool = True  # whether the noise is really white, or only does about as much harm
+    emission: bool = False  # whether they are those of photon counts from a blurred volume
 
     def in_unit(self, unit: float) -> Levels:
         factor = self.unit / unit

@@ -255,6 +255,11 @@ class Operator(ABC):
         measured = (*lead, *self.measured_shape[len(self.space.channel_axis) :])
         return self._with(space=space, shape=space.shape, measured_shape=measured)
 
+    def channels_apart(self) -> Sequence[Operator]:
+        """The operator on each channel, if there are several and they share nothing."""
+        independent = self.structure.channelwise and self.space.channels > 1 and not self.space.colour
+        return [self.with_channels(1)] * self.space.channels if independent else []
+
     def at_noise(self, relative_noise: float) -> Operator:
         """The operator whose null space, at bounded cost, also holds what `relative_noise` drowns."""
         return self if self.direct else self._with(threshold=min(max(relative_noise, _SOFTEST), 0.5))

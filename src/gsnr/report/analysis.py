@@ -1,5 +1,6 @@
 """The page behind `gsnr analyze`."""
 
+import io
 import math
 from collections.abc import Callable
 from itertools import cycle
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gsnr.diagnostics.findings import Analysis
-from gsnr.report.page import picture_url, reduced, render
+from gsnr.report.page import data_url, picture_url, reduced, render
 
 _ACROSS = "share of n kept, p / n"
 
@@ -28,7 +29,23 @@ def analysis_page(analysis: Analysis) -> str:
     charts = _run_charts(numbers["convergence"]["runs"]) | (
         _graph_charts(numbers) if numbers["graphs"] else {}
     )
-    return render("analysis.html", modes=modes, charts=charts, **numbers)
+    transfer = (
+        None if analysis.transfer is None else _transfer_chart(analysis.transfer, numbers["missing_cone"])
+    )
+    return render("analysis.html", modes=modes, transfer=transfer, charts=charts, **numbers)
+
+
+def _transfer_chart(gains: np.ndarray, cone: dict[str, Any]) -> str:
+    from matplotlib.figure import Figure
+
+    axes = (figure := Figure((6, 3.2), layout="constrained")).subplots()
+    extent = (-0.5, 0.5, -cone["aspect"] / 2, cone["aspect"] / 2)
+    shown = axes.imshow(gains.clip(1e-4), cmap="inferno", norm="log", extent=extent)
+    axes.contour(gains, [cone["threshold"]], colors="cyan", linewidths=0.8, extent=extent)
+    axes.set(xlabel="kx, in cycles a pixel", ylabel="kz, on the same scale")
+    figure.colorbar(shown, label="gain", shrink=0.7)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=130)
+    return data_url(file.getvalue(), "image/png")
 
 
 def _graph_charts(numbers: dict[str, Any]) -> dict[str, str]:

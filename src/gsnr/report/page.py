@@ -38,6 +38,7 @@ def data_url(content: bytes, kind: str) -> str:
 
 def reduced(x: np.ndarray) -> np.ndarray:
     """(C, H, W) or (H, W) as one or three real planes that fit a page. Complex values show their size."""
+    x = x[:, x.shape[1] // 2] if x.ndim == 4 else x  # a volume shows its middle slice
     planes = x.reshape(-1, *x.shape[-2:])
     factor = -(-max(planes.shape[1:]) // PREVIEW_SIDE)
     real = (np.abs(plane) if np.iscomplexobj(plane) else plane for plane in planes)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import LinearMap
+from gsnr.objective.emission import Emission
 from gsnr.objective.fidelity import Fidelity
 from gsnr.objective.recorded import Misfit, RecordedFidelity
 from gsnr.operators.base import Scene, blurs
@@ -35,7 +36,7 @@ def data_fit(recording: Recording, plain: Fidelity, scene: Scene) -> Fidelity:
     weights = (
         weights if operator.structure.observed is None else weights * operator.structure.observed.like(y)
     )
-    fit = RecordedFidelity(
+    fit = (Emission if recording.levels.emission else RecordedFidelity)(
         plain.operator,
         y,
         plain.sensor,

@@ -7,7 +7,15 @@ from typing import Any
 
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator
-from gsnr.restoration.schedules import Schedule, denoising, descending, learned, refining, thresholding
+from gsnr.restoration.schedules import (
+    Schedule,
+    deconvolving,
+    denoising,
+    descending,
+    learned,
+    refining,
+    thresholding,
+)
 from gsnr.restoration.settings import GENERATIVE_SOLVERS
 
 
@@ -20,6 +28,7 @@ class Situation:
     errors: dict[str, Any]  # a trained predictor's validated errors, if the term may use them
     only_noise: bool  # the measurements are the picture with white noise, and no steps were asked for
     operator: Operator
+    emission: bool = False  # the measurements are photon counts from a blurred volume
 
     @property
     def diagonal(self) -> bool:
@@ -39,6 +48,7 @@ class Recipe:
     smooths: bool = False
     unrolled: bool = False
     once: bool = False
+    accelerated: bool = False
 
 
 RECIPES = (
@@ -66,6 +76,13 @@ RECIPES = (
         lambda s: s.solver == "auto" and s.errors.get("refine"),
         "2 steps of ADMM, or 3 with noise",
         refining,
+    ),
+    Recipe(
+        "`auto` on photon counts from a blurred volume",
+        lambda s: s.solver == "auto" and s.emission and not s.errors,
+        "6 steps of HQS around Richardson-Lucy with momentum",
+        deconvolving,
+        accelerated=True,
     ),
     Recipe(
         "`auto` with only white noise to remove",

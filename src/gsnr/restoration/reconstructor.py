@@ -17,7 +17,7 @@ from gsnr.objective.fidelity import Fidelity, Levels
 from gsnr.objective.problem import Problem
 from gsnr.operators.base import Operator, Scene
 from gsnr.predictors.field import FieldMean, field_graph, field_weight
-from gsnr.predictors.learned import Prediction, corrected
+from gsnr.predictors.learned import Prediction, back_projected, corrected
 from gsnr.restoration.assembly import generative_solver, plug_and_play
 from gsnr.restoration.data_fit import data_fit
 from gsnr.restoration.recipes import Recipe, Situation, recipe_for
@@ -37,7 +37,7 @@ from gsnr.solvers.driver import Run, Solver, run
 from gsnr.solvers.pnp import WithFinalProx
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setup(Prediction):
     """Everything that one solve needs."""
 
@@ -96,7 +96,6 @@ class Reconstructor:
         """`y` is measurements over `levels.unit`, of whole pictures or of a tile with these `sides`."""
         settings, scene, model = self._settings, self._at_levels(sides, levels), self.predictor(levels)
         y = scene.extend(y if self.denoiser is None else single(y))  # a network is no more precise
-        prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
         operator = scene.operator
         name = settings.solver if isinstance(settings.solver, str) else "own"
         situation = Situation(
@@ -105,11 +104,16 @@ class Reconstructor:
             classic=settings.denoiser in ("tv", "wavelet") or isinstance(settings.denoiser, TV | Wavelet),
             trained_inside=bool(self.denoiser and self.denoiser.kind == "ar")
             and settings.denoiser_scale == 1,
-            errors=(settings.term and prediction.errors) or {},
+            errors=(settings.term and model and model.validation.get("errors")) or {},
             only_noise=operator.is_identity and levels.white and settings.steps is None,
             operator=operator,
+            emission=levels.emission,
         )
         recipe = recipe_for(situation)
+        if recipe.accelerated and model is None:
+            prediction = back_projected(scene, y, levels)
+        else:
+            prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
         schedule = recipe.schedule(operator, levels, name)
         schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
         solver, words = self._solver(name, recipe, schedule, prediction)
@@ -117,7 +121,7 @@ class Reconstructor:
             (None, "none") if solver is None else self._terms(prediction, recipe.smooths, schedule.variance)
         )
         problem = Problem(Fidelity(operator, y, Sensor(noise=levels.noise)), term, schedule.variance, QUICK)
-        choices = {"predictor": model.name if model else "Gaussian-field mean", **words, "term": term_words}
+        choices = {"predictor": model.name if model else prediction.name, **words, "term": term_words}
         return Setup(**vars(prediction), problem=problem, solver=solver, choices=choices)
 
     def _predict(
@@ -148,7 +152,7 @@ class Reconstructor:
         solver, denoiser = plug_and_play(name, settings, recipe, schedule, self.denoiser, prediction)
         if settings.term and prediction.errors and name not in GRADIENT_SOLVERS and not levels.noise:
             solver = WithFinalProx(solver, schedule.pull * schedule.last**2 / schedule.variance)
-        method = "unrolled " * recipe.unrolled + name.replace("auto", "admm")
+        method = "unrolled " * recipe.unrolled + name.replace("auto", "hqs" if recipe.accelerated else "admm")
         method = "one pass" if recipe.once else f"{method}, {schedule.steps} steps"
         words = f"{method}, last σ {schedule.last * levels.unit:.3g}"
         return solver, {"denoiser": denoiser, "solver": words}

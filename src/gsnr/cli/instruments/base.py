@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Instrument:
     Parameters
     ----------
     shape
-        The picture's HEIGHTxWIDTH. Restoring needs it for --matrix and --hadamard.
+        The picture's HEIGHTxWIDTH, or a volume's ZxYxX. Restoring needs it for --matrix and --hadamard.
     denoise
         Remove noise: alone, or with another instrument, which otherwise keeps faint grain.
     noise
@@ -60,7 +60,7 @@ class Instrument:
     def __post_init__(self) -> None:
         check_number("--noise", self.noise, zero=True)
         check_number("--gain", self.gain, zero=True)
-        if self.shape is not None and not re.fullmatch(r"[1-9]\d*[xX×][1-9]\d*", self.shape):
+        if self.shape is not None and not re.fullmatch(r"[1-9]\d*([xX×][1-9]\d*){1,2}", self.shape):
             raise InputError(f"--shape is HEIGHTxWIDTH in pixels, as in 48x64, not {self.shape!r}")
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
@@ -99,9 +99,25 @@ class Instrument:
         """The only height and width that it can measure, if there is just one."""
         if self.shape is None:
             return None
-        height, width = map(int, re.findall(r"\d+", self.shape))
-        check_size("--shape", height, width)
-        return height, width
+        *depth, height, width = map(int, re.findall(r"\d+", self.shape))
+        if len(depth) + 2 != self.dimensions:
+            form = "HEIGHTxWIDTH in pixels" if depth else "ZxYxX in voxels with a 3-D PSF"
+            raise InputError(f"--shape is {form}, not {self.shape!r}")
+        check_size("--shape", height, width, math.prod(depth))
+        return *depth, height, width
+
+    @property
+    def dimensions(self) -> int:
+        """The number of spatial axes: 3 if it measures volumes."""
+        return 2
+
+    def completed(self, picture: Picture) -> Self:
+        """With what the `picture`'s file states of the options that were left out."""
+        return self
+
+    def gathered(self, picture: Picture) -> np.ndarray:
+        """The `picture`'s pages, or its volumes."""
+        return picture.pixels
 
     @property
     def period(self) -> int:
@@ -115,32 +131,37 @@ class Instrument:
 
     def crop(self, truth: np.ndarray, size: Sequence[int] | None = None) -> np.ndarray:
         """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""
-        sides, size = truth.shape[-2:], self.fixed_size or size
-        height, width = size or (max(1, side // self.period) * self.period for side in sides)
-        if height > sides[0] or width > sides[1]:
+        sides, size = truth.shape[-self.dimensions :], self.fixed_size or size
+        kept = [max(1, side // self.period) * self.period for side in sides]
+        kept[len(kept) - len(size or ()) :] = size or ()
+        if any(part > side for part, side in zip(kept, sides, strict=True)):
+            found, wanted = ("x".join(map(str, each)) for each in (sides, kept))
             raise InputError(
-                f"a picture of {sides[0]}x{sides[1]} is smaller than the {height}x{width} that is measured; "
-                "use a larger one"
+                f"a picture of {found} is smaller than the {wanted} that is measured; use a larger one"
             )
-        top, left = ((sides[0] - height) // 2, (sides[1] - width) // 2) if size else (0, 0)
-        return truth[..., top : top + height, left : left + width]
+        starts = [(side - part) // 2 if size else 0 for part, side in zip(kept, sides, strict=True)]
+        return truth[..., *(slice(start, start + part) for start, part in zip(starts, kept, strict=True))]
 
     def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
         """The (C, H, W) of the picture whose measurements have the shape `measured`; () if there are none."""
-        size = tuple(side * self.period for side in measured[-2:]) or self.fixed_size or ()
+        size = tuple(side * self.period for side in measured[-self.dimensions :]) or self.fixed_size or ()
         if self.shape is not None and self.fixed_size != size:
-            raise InputError(f"the picture is {size[0]}x{size[1]}, not {self.shape}; leave out --shape")
-        return math.prod(measured[:-2]), *size
+            raise InputError(
+                f"the picture is {'x'.join(map(str, size))}, not {self.shape}; leave out --shape"
+            )
+        return math.prod(measured[: -self.dimensions]), *size
+
+    def open(self, path: Path) -> Picture:
+        """A file of pictures."""
+        if file_of(path).suffix.lower() not in RECORD_SUFFIXES - {".npy"}:
+            return read_picture(path)
+        if (array := read_array(path)).ndim not in (2, 3):
+            raise InputError(f"{path} has shape {array.shape}; a picture is HxW or HxWxC")
+        return Picture.from_samples(np.atleast_3d(array)[None])
 
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
         """A file's measurements as (pages, C, ...), and the picture whose type their result will have."""
-        if file_of(path).suffix.lower() not in RECORD_SUFFIXES - {".npy"}:
-            picture = read_picture(path)
-        elif (array := read_array(path)).ndim in (2, 3):
-            picture = Picture.from_samples(np.atleast_3d(array)[None])
-        else:
-            raise InputError(f"{path} has shape {array.shape}; a picture is HxW or HxWxC")
-        return picture.pixels, picture
+        return self.gathered(picture := self.open(path)), picture
 
     def write(self, temporary: Path, pages: np.ndarray, truth: Picture, path: Path) -> None:
         """Fill the file that will be `path` with the measurements of each page of `truth`."""
