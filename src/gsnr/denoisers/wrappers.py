@@ -1,5 +1,6 @@
 """Wrappers that turn one denoiser into another."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,11 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.graphs.grid import Grid
+from gsnr.linalg.borders import mirrored_index
 from gsnr.linalg.executor import SYMMETRIES, Denoiser, Executor, Region
 from gsnr.networks.compact import CompactNet, Memory
+
+_DEPTH_CONTRAST = 1.5  # slices differ more than colours do, so their differences are shown this much larger
 
 
 @dataclass(frozen=True)
@@ -56,16 +60,35 @@ class Scaled:
 
 
 @dataclass(frozen=True)
+class Slabs:
+    """A denoiser of colour pictures on volumes: three neighbouring slices share their detail as colours do.
+
+    That sees along z, in a third of the passes. The first slab is `shift` slices thinner.
+    """
+
+    denoiser: Denoiser
+    shift: int = 0
+
+    def __call__(self, x: Tensor, sigma: float) -> Tensor:
+        depth = x.shape[-3]
+        index = mirrored_index(depth, self.shift, 3 * math.ceil((depth + self.shift) / 3)).to(x.device)
+        slabs = x.index_select(-3, index).view(-1, 3, *x.shape[-2:])
+        clean = self.denoiser(slabs.mean(1, keepdim=True).lerp(slabs, _DEPTH_CONTRAST), sigma)
+        clean = clean.mean(1, keepdim=True).lerp(clean, 1 / _DEPTH_CONTRAST)
+        return clean.reshape(*x.shape[:-3], -1, *x.shape[-2:]).narrow(-3, self.shift, depth)
+
+
+@dataclass(frozen=True)
 class Framewise:
-    """`denoiser` on a volume's `frame`. The margin, which may be most of the scene, is only smoothed."""
+    """`denoiser` on and near a volume's `frame`. The margin, which may be most of the scene, is only smoothed."""
 
     denoiser: Denoiser
     frame: Region
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        grid = Grid(weights=(1.0,) * 3)
+        grid, near = Grid(weights=(1.0,) * 3), [slice(max(at.start - 2, 0), at.stop + 2) for at in self.frame]
         result = x.sub(grid(x), alpha=1 / grid.bound)
-        result[..., *self.frame] = self.denoiser(x[..., *self.frame], sigma)
+        result[..., *near] = self.denoiser(x[..., *near], sigma)
         return result
 
 

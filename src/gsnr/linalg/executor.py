@@ -19,7 +19,7 @@ type Denoiser = Callable[[Tensor, float], Tensor]
 SYMMETRIES = [(turn, flips) for flips in ((), (-2, -1), (-1,), (-2,)) for turn in (False, True)]
 TILE = 640
 VOXELS = 2**24  # of a volume's tile
-_PIXELS_AT_ONCE = 2**20  # of planes that go apart; more would only push each other out of the cache
+_VALUES_AT_ONCE = 2**20  # of a batch; more would only push each other out of the cache
 _TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 
 
@@ -116,7 +116,7 @@ class Executor:
         def turned(where: Region, transpose: bool, flips: tuple[int, ...]) -> Tensor:
             parts = [each[..., *where].flip(flips) if flips else each[..., *where] for each in planes]
             parts = [part.mT if transpose else part for part in parts]
-            count = max(_PIXELS_AT_ONCE // parts[0][0].numel(), 3) if self.apart else len(parts[0])
+            count = max(_VALUES_AT_ONCE // parts[0][0].numel(), 3)
             results = list(map(function, *(part.split(count) for part in parts)))
             result = torch.cat(results) if results[1:] else results[0]
             if not isinstance(result, Tensor) or result.shape != parts[0].shape:

@@ -8,7 +8,7 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import sizes_in_words
 
-_DEPTH = 8  # axial periods on each side of the focus, where the peak has fallen to about a thousandth
+_DEPTH = 16  # axial periods on each side of the focus, where the peak has fallen to about a thousandth
 _STEEPEST = 1.5  # the tangent of the cone that is kept; steeper rays carry little of the light
 _AIRY_RINGS, _MOST_RADIUS, _FADE = 8, 64, 0.25
 _SUBPIXELS = 3

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from gsnr.denoisers.classic import TV, Wavelet
 from gsnr.denoisers.external import EXTERNAL, external_denoiser
-from gsnr.denoisers.wrappers import Framewise, Recurrent, Scaled
+from gsnr.denoisers.wrappers import Framewise, Recurrent, Scaled, Slabs
 from gsnr.errors import InputError
-from gsnr.linalg.executor import SYMMETRIES, Executor
+from gsnr.linalg.executor import SYMMETRIES, Denoiser, Executor
 from gsnr.linalg.hardware import require_memory
 from gsnr.models.model import Model
 from gsnr.networks.compact import CompactNet
+from gsnr.objective.fidelity import Levels
 from gsnr.objective.problem import Problem
 from gsnr.predictors.learned import Prediction
 from gsnr.restoration.recipes import Recipe
@@ -64,6 +65,14 @@ def generative_solver(name: str, settings: Settings, space: Space) -> Solver:
     return sampler(prior, settings.steps or steps, settings.seed, guidance, last)
 
 
+T = dict(K=16, kp=0.3)
+
+
+def _inner_steps(levels: Levels) -> int:
+    """Brighter pictures hold finer detail, which takes more steps to reach."""
+    return round(T["K"] * min(levels.contrast / levels.noise / 4, 6) ** T["kp"])
+
+
 def plug_and_play(
     name: str,
     settings: Settings,
@@ -98,11 +107,14 @@ def plug_and_play(
     if recipe.unrolled and getattr(denoiser, "remembers", False):
         return Unrolled(denoiser, schedule.strengths, schedule.pull, executor), label
     scale = settings.denoiser_scale
-    denoiser = executor(denoiser if scale == 1 else Scaled(denoiser, scale))
+    scaled = denoiser if scale == 1 else Scaled(denoiser, scale)
     if recipe.accelerated:
-        return Accelerated(
-            Framewise(denoiser, prediction.scene.frame), schedule.strengths, schedule.pull
-        ), label
+        in_turn: list[Denoiser] = [executor(scaled)]
+        if isinstance(denoiser, CompactNet):  # which takes colours, whatever it was last trained on
+            in_turn = [Slabs(replace(executor, apart=False)(scaled), shift) for shift in range(3)]
+        framed = [Framewise(one, prediction.scene.frame) for one in in_turn]
+        return Accelerated(framed, schedule.strengths, schedule.pull, _inner_steps(prediction.levels)), label
+    denoiser = executor(scaled)
     if recipe.once:
         return pnp.OnePass(denoiser, schedule.strengths), label
     if name in _SPLITTING:

@@ -84,10 +84,10 @@ def background(planes: Tensor) -> float:
 
 
 def darkness(volume: Tensor) -> float:
-    """As `background`, for (C, Z, Y, X), whose many voxels allow blocks in which little noise is left."""
+    """About the darkest level in the scene behind (C, Z, Y, X): the darkest block, less its share of haze."""
     block = [min(side, most) for side, most in zip(volume.shape[1:], (4, 12, 12), strict=True)]
     means = functional.avg_pool3d(volume, block).flatten()
-    return (means.min() - 2 * (means.median() - means.min())).item()
+    return (2 * means.min() - means.kthvalue(math.ceil(len(means) / 10)).values).item()
 
 
 def busiest(plane: Tensor, sides: Sequence[int], period: int = 1) -> list[int]:

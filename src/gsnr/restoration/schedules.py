@@ -54,11 +54,14 @@ def learned(operator: Operator, levels: Levels, solver: str) -> Schedule:
     return Schedule(max(first, 2 * last) * contrast, last * contrast, steps, 2.0, levels.noise**2)
 
 
+T = dict(s0=4, s1=1.8, n=6, pull=8)
+
+
 def deconvolving(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For photon counts from a blurred volume. Its haze hides most of its contrast, so σ is far larger."""
     levels = _floored(operator, levels)[0]
     usual = math.sqrt(levels.noise * levels.contrast)
-    return Schedule(5 * usual, 1.4 * usual, 6, 7.0, levels.noise**2)
+    return Schedule(T["s0"] * usual, T["s1"] * usual, T["n"], T["pull"], levels.noise**2)
 
 
 def denoising(operator: Operator, levels: Levels, solver: str) -> Schedule:

@@ -25,6 +25,7 @@ from gsnr.sensors.variance import curve_of, even_noise
 
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
 _CONFIRMED = 0.7
+_READ_VARIANCE = 6  # photons², of a scientific camera; a higher dark level is likely haze
 _ALIASED = "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
 _WHITE_NOISE = Sensor(gain=0, offset=0, saturation=math.inf, black=-math.inf, light="coded", outliers=False)
 
@@ -88,7 +89,7 @@ def _with_photons(sensor: Sensor, y: Tensor, operator: Operator) -> tuple[Sensor
 def _above_the_dark(sensor: Sensor, dark: float) -> Sensor:
     """The same noise at each level, with the offset raised to a level that is known to be `dark`."""
     gain, offset, noise = (sensor.numbers()[name] for name in ("gain", "offset", "noise"))
-    rise = max(dark - offset, 0)
+    rise = min(max(dark - offset, 0), _READ_VARIANCE * gain)
     return replace(sensor, offset=offset + rise, noise=math.sqrt(noise**2 + gain * rise))
 
 

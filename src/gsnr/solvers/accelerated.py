@@ -1,6 +1,6 @@
 """Richardson-Lucy with momentum, held to a denoiser's result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsnr.objective.emission import Emission
 from gsnr.objective.problem import Problem
-from gsnr.solvers.pnp import PlugAndPlay
+from gsnr.linalg.executor import Denoiser
 
 _DELAY = 1.5  # steps, after which the momentum is a half
 _OVERSTEP = 0.5  # of Kim and Fessler's second momentum; all of it would need the exact curvature
@@ -17,14 +17,19 @@ _SETTLING = 2  # steps at the end, which put back the light that denoising took 
 
 
 @dataclass(frozen=True)
-class Accelerated(PlugAndPlay):
+class Accelerated:
     """HQS for an `Emission` fit, whose prox is `inner` projected gradient steps that keep their momentum.
 
     A step costs H and Hᵀ once. Positivity lets these steps reach frequencies that H does not pass.
     """
 
-    pull: float = 1.0
-    inner: int = 14
+    denoisers: Sequence[Denoiser]  # which take turns
+    strengths: Sequence[float]
+    pull: float
+    inner: int
+
+    def __len__(self) -> int:
+        return len(self.strengths)
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
         fit = cast(Emission, problem.fidelity)
@@ -44,7 +49,7 @@ class Accelerated(PlugAndPlay):
                 extra = _OVERSTEP * momentum
                 ahead = (following * (1 + momentum + extra)).sub_(x, alpha=momentum).sub_(ahead, alpha=extra)
                 x, ahead, taken = following, ahead.clamp_min_(floor), taken + 1
-            anchor = self.denoiser(x, sigma).maximum(floor)
+            anchor = self.denoisers[(stage - 1) % len(self.denoisers)](x, sigma).maximum(floor)
             for _ in range(_SETTLING if stage == len(self) else 0):
                 anchor = anchor.addcmul(rate, fit.descent(anchor), value=-1).maximum(floor)
             yield anchor
