@@ -43,6 +43,8 @@ class Structure:
         It is the same everywhere, so that large pictures can go in tiles.
     lattice
         It samples a regular lattice, which a predictor can learn.
+    rays
+        Each measurement is an integral along a ray, and they lie as views × detector.
     symmetric
         Rotating or flipping the picture leaves it as it is.
     period
@@ -74,6 +76,7 @@ class Structure:
     observed: Constant | None = None
     complex_measurements: bool = False
     layout: dict[str, str] = field(default_factory=dict)
+    rays: bool = False
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,10 @@ class Operator(ABC):
         """A cheap map near a multiple of (HᵀH + `damping` I)⁻¹, if there is one."""
         surrogate = self.surrogate
         return (lambda x: x - surrogate.inverse(surrogate.forward(x), damping)) if surrogate.direct else None
+
+    def affordable(self, effort: Effort) -> Effort:
+        """`effort`, with fewer steps if this operator's start and preconditioner make them enough."""
+        return effort
 
     def data_prox(self, x: Tensor, y: Tensor, damping: float = 0.0, effort: Effort = EXACT) -> Tensor:
         """The z that minimises ‖H z − `y`‖² + `damping` ‖z − `x`‖², as closely as `effort` says."""

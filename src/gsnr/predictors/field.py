@@ -43,7 +43,7 @@ class FieldMean:
     """
 
     def __init__(self, operator: Operator, graph: Graph, weight: float, effort: Effort = START) -> None:
-        self._operator, self._graph, self._effort = operator, graph, effort
+        self._operator, self._graph, self._effort = operator, graph, operator.affordable(effort)
         weight = max(weight, least_damping(operator))
         self._weights = torch.tensor([[[weight]]], dtype=torch.float64)
         self._axes = None

@@ -59,6 +59,8 @@ class Sensor:
         How they were compressed.
     outliers
         Whether to look for hot pixels, dead pixels and cosmic rays.
+    transmission
+        Whether a sinogram is −log(counts / open beam), so that each ray is weighted by its count.
     """
 
     noise: PerChannel | None = None
@@ -71,6 +73,7 @@ class Sensor:
     camera: bool = False
     jpeg: Compression | None = None
     outliers: bool = True
+    transmission: bool = False
 
     def __post_init__(self) -> None:
         for name, value in self.numbers().items():
