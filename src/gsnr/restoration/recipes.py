@@ -13,6 +13,7 @@ from gsnr.restoration.schedules import (
     denoising,
     descending,
     learned,
+    projecting,
     refining,
     thresholding,
 )
@@ -90,6 +91,13 @@ RECIPES = (
         "One pass of the denoiser",
         denoising,
         once=True,
+    ),
+    Recipe(
+        "`auto` with a denoiser trained inside it, on a sinogram",
+        lambda s: s.solver == "auto" and s.trained_inside and s.operator.structure.rays,
+        "8 steps of unrolled ADMM, or 16 if the views are few",
+        projecting,
+        unrolled=True,
     ),
     Recipe(
         "`auto` with a denoiser trained inside it",

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, least_damping
+from gsnr.restoration.rays import widest_gap
 
 _TV_STRENGTH, _TV_PULL = 0.1, 6.0
 _ROUND_OFF = 0.001  # of the contrast: the noise that is assumed of exact data
+_SPARSE = 12  # radians × pixels; views further apart than this leave streaks that take longer to clear
 _GRADIENT_STEPS = {"pgd": 100, "fista": 60, "red": 150}
 
 
@@ -62,6 +64,15 @@ def deconvolving(operator: Operator, levels: Levels, solver: str) -> Schedule:
     levels = _floored(operator, levels)[0]
     usual = math.sqrt(levels.noise * levels.contrast)
     return Schedule(T["s0"] * usual, T["s1"] * usual, T["n"], T["pull"], levels.noise**2)
+
+
+def projecting(operator: Operator, levels: Levels, solver: str) -> Schedule:
+    """For the same denoiser on a sinogram, whose ‖H‖ is that of a flat picture and says nothing of detail."""
+    contrast, side = levels.contrast, max(operator.space.sides)
+    pull = min(max(2 * (side / 4 / operator.measured_shape[-2]) ** 0.25, 1.3), 3)
+    steps = 16 if widest_gap(operator) * side > _SPARSE else 8
+    # A ray that grazes an edge is wrong by about one pixel of the picture's contrast.
+    return Schedule(0.5 * contrast, 0.1 * contrast, steps, pull, levels.noise**2 + (0.8 * contrast) ** 2)
 
 
 def denoising(operator: Operator, levels: Levels, solver: str) -> Schedule:
