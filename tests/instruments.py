@@ -149,6 +149,16 @@ INSTRUMENTS = {
         lambda: gsnr.KSpace((9, 15), SPARSELY), lambda: oracle.kspace((9, 15), SPARSELY)
     ),
     "kspace real": Instrument(lambda: gsnr.KSpace(COLOUR, KNOWN, True), lambda: oracle.kspace(COLOUR, KNOWN)),
+    "radon": Instrument(
+        lambda: gsnr.Radon((9, 9), [10, 65, 130], 2.3, 5, threshold=0),
+        lambda: oracle.radon((9, 9), [10, 65, 130], 2.3, 5, 12),
+        accuracy=1e-8,
+    ),
+    "radon colour": Instrument(
+        lambda: gsnr.Radon(COLOUR, [-20, 215], detector=6, threshold=0),
+        lambda: oracle.radon(COLOUR, [-20, 215], 3, 6, 12),
+        accuracy=1e-8,
+    ),
     "matrix": _matrix(WIDE),
     "matrix deficient": _matrix(DEFICIENT),
     "matrix complex": _matrix(COMPLEX),

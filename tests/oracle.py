@@ -55,6 +55,17 @@ def bayer(shape, pattern):
     return matrix_of(lambda x: x[colour, rows, columns], shape)
 
 
+def radon(shape, angles, centre, detector, ring):
+    """Each pixel casts a shadow with every frequency that a `ring` of detector pixels holds below Nyquist's."""
+    rows, columns = (
+        index.ravel() - side // 2 for index, side in zip(np.indices(shape[-2:]), shape[-2:], strict=True)
+    )
+    radians = np.deg2rad(angles)[:, None, None]
+    apart = np.arange(detector)[:, None] - centre - columns * np.cos(radians) + rows * np.sin(radians)
+    shadows = sum(np.cos(2 * np.pi * k * apart / ring) for k in range(1 - ring // 2, ring // 2)) / ring
+    return on_channels(shadows.reshape(-1, len(rows)), shape)
+
+
 def hadamard_signs(size):
     if size & (size - 1) == 0:
         return scipy.linalg.hadamard(size)

@@ -20,6 +20,7 @@ from .objective.fidelity import Fidelity as Fidelity
 from .objective.penalty import Penalty as Penalty
 from .objective.problem import Problem as Problem
 from .operators.algebra import Stack as Stack
+from .operators.axis import find_centre as find_centre
 from .operators.base import Operator as Operator, Structure as Structure
 from .operators.bayer import Bayer as Bayer
 from .operators.blur import Blur as Blur, Blurred as Blurred, Downsample as Downsample
@@ -30,6 +31,7 @@ from .operators.foreign import Function as Function, as_operator as as_operator
 from .operators.hadamard import Hadamard as Hadamard
 from .operators.kspace import KSpace as KSpace
 from .operators.matrix import Matrix as Matrix
+from .operators.radon import Radon as Radon
 from .restoration.export import to_deepinv as to_deepinv
 from .restoration.restorer import Restorer as Restorer, restore as restore
 from .restoration.result import Result as Result

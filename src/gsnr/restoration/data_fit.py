@@ -12,6 +12,7 @@ from gsnr.objective.emission import Emission
 from gsnr.objective.fidelity import Fidelity
 from gsnr.objective.recorded import Misfit, RecordedFidelity
 from gsnr.operators.base import Scene, blurs
+from gsnr.restoration.rays import ray_fit
 from gsnr.restoration.recording import Recording, on_measurements
 from gsnr.sensors import jpeg
 from gsnr.sensors.clipping import local_maximum
@@ -25,6 +26,8 @@ _SOURCE, _SURROUNDINGS = 1.7, 0.85  # of the saturation, and of the darkest valu
 def data_fit(recording: Recording, plain: Fidelity, scene: Scene) -> Fidelity:
     """What takes the place of the `plain` fit to the coded measurements on the `scene`."""
     sensor, y, operator = recording.scaled, plain.y, recording.operator
+    if operator.structure.rays and not sensor.gain:
+        return ray_fit(plain, recording.y, sensor.transmission)
     if not recording.levels.noise:
         return plain
     bounds, faulty = recording.bounds(), recording.faulty

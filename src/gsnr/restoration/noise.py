@@ -11,6 +11,7 @@ from gsnr.linalg.arrays import as_real, inner, rms
 from gsnr.linalg.krylov import Effort, spectral_measure
 from gsnr.linalg.transforms import COSINE, circular_filter
 from gsnr.operators.base import Operator
+from gsnr.restoration.rays import sinogram_noise
 from gsnr.restoration.simulation import add_noise
 from gsnr.sensors.noise import Noise, beyond_the_blur, from_patches, from_rounding
 
@@ -20,6 +21,8 @@ _LEAST_PATCHES = 600  # in fewer, texture passes for noise
 
 def estimate_noise(y: Tensor, operator: Operator) -> Noise:
     """The white noise on one picture's measurements (1, *measured_shape)."""
+    if operator.structure.rays:
+        return Noise(sinogram_noise(y))
     if (view := operator.as_picture(y)) is None:
         return Noise(from_weak_directions(y, operator))
     picture = view[0].reshape(-1, *view[0].shape[-2:])
