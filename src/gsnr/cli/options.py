@@ -53,12 +53,19 @@ def typed(group: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(group).items() if value is not None and value is not False}
 
 
-def instrument_of(measuring: Any, required: bool = True, sensed: bool = False) -> Instrument:
-    """The instrument that the options choose. Only a command whose pictures are `sensed` takes a sensor."""
+def instrument_of(
+    measuring: Any, required: bool = True, sensed: bool = False, sources: Sequence[Path] = ()
+) -> Instrument:
+    """The instrument that the options choose, or else the one that wrote the `sources`.
+
+    Only a command whose pictures are `sensed` takes a sensor.
+    """
     given = typed(measuring)
     for name in () if sensed else given.keys() & {"gain", "offset", "saturation", "light"}:
         raise InputError(f"{flag(name)} is for restore and simulate; this command knows only --noise")
-    chosen = next((one for one in INSTRUMENTS if one.kind in given), Instrument)
+    named = (one for one in INSTRUMENTS if one.kind in given)
+    writers = (one for path in sources for one in INSTRUMENTS if one.recognises(path))
+    chosen = next(named, None) or next(writers, Instrument)
     for name in (name for name in given if name not in chosen.__dataclass_fields__):
         owner = next(one.kind for one in reversed(INSTRUMENTS) if name in one.__dataclass_fields__)
         if owner in given:

@@ -42,16 +42,20 @@ def read_mat(path: Path, name: str | None) -> Any:
     return array.astype(np.float64) if kind == "double" and array.dtype.kind in "iu" else array
 
 
-def _read_hdf5_mat(path: Path, name: str | None) -> Any:
+def open_hdf5(path: Path, otherwise: str) -> Any:
+    """The h5py File. `otherwise` is a remedy for those who cannot have h5py."""
     try:
         import h5py
     except ImportError as error:
         raise InputError(
             f"{path} is an HDF5 file, which needs h5py, and h5py is not installed; "
-            "run gsnr on Python 3.14, or save the file with MATLAB's -v7"
+            f"run gsnr on Python 3.14, or {otherwise}"
         ) from error
+    return h5py.File(path, "r")
 
-    with h5py.File(path, "r") as file:
+
+def _read_hdf5_mat(path: Path, name: str | None) -> Any:
+    with open_hdf5(path, "save the file with MATLAB's -v7") as file:
         classes = {key: np.array(file[key].attrs.get("MATLAB_class", ""), str).item() for key in file}
         variable = file[_choose(path, [key for key in classes if classes[key] in _NUMERIC_CLASSES], name)]
         if "MATLAB_sparse" not in variable.attrs:
