@@ -20,7 +20,7 @@ from gsnr.files.samples import has_range
 @dataclass(frozen=True, eq=False)
 class Measured:
     pages: np.ndarray  # (pages, C, ...), whether or not the operator's measurements have that channel axis
-    instrument: Instrument  # with the layout that a RAW file states
+    instrument: Instrument  # with what the file tells of it
     shape: tuple[int, ...]  # (C, H, W) of the picture that is solved for
     blank: Picture  # the result but for its values, to check the output with before the work
     finish: Callable[[np.ndarray], Picture]  # from restored (pages, *shape)
@@ -37,8 +37,7 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         return _from_raw(path, instrument)
     if instrument.kind is None:
         raise unsaid()
-    pages, picture = instrument.read(path)
-    instrument = instrument.completed(picture)
+    instrument, pages, picture = instrument.load(path)
     channels, *sides = shape = instrument.shape_behind(pages.shape[1:])
     check_size(f"the result for {path}", *sides[-2:], len(pages) * math.prod(shape[:-2]))
     if pages is picture.pixels and instrument.mixes:
@@ -47,7 +46,8 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         pages, shape = pages[:, :1], (1, *sides)
 
     def finish(restored: np.ndarray) -> Picture:
-        return picture.with_pixels(np.broadcast_to(restored, (len(restored), channels, *sides)))
+        whole = np.broadcast_to(restored, (len(restored), channels, *sides))
+        return picture.with_pixels(instrument.framed(whole))
 
     blank, counts = (
         finish(np.zeros((len(pages), *[1] * len(shape)), np.float32)),

@@ -11,7 +11,7 @@ import numpy as np
 from cyclopts import Parameter
 
 import gsnr
-from gsnr.cli.instruments.base import RECORD_SUFFIXES, Instrument
+from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.measured import Measured, check_units, read_measured
 from gsnr.cli.options import (
     AUTOMATIC,
@@ -69,7 +69,7 @@ def restore(
     Parameters
     ----------
     source
-        A picture, a camera RAW file, an array of measurements, or a folder of them.
+        A picture, a camera RAW file, a CT scan, an array of measurements, or a folder of them.
     output
         The result, in the format that its suffix names. For a folder, a folder.
     format
@@ -86,8 +86,10 @@ def restore(
         Spread a folder over the Dask cluster at this address. Its workers must see the same files.
     """
 
-    sources = source.iterdir() if source.is_dir() else [source]
-    instrument = instrument_of(measuring, not any(map(is_raw, sources)), sensed=True)
+    sources = [source]
+    if source.is_dir():
+        sources = sorted(path for path in source.iterdir() if path.is_file() and path.name[0] != ".")
+    instrument = instrument_of(measuring, not any(map(is_raw, sources)), True, sources)
     options = keywords(solving)
     if scheduler is not None:
         options |= _absolute_paths(options)
@@ -97,7 +99,7 @@ def restore(
     request = Request(source, given, format, overwrite, instrument, stated, True)
     suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set())
     job = Restoring(instrument, options, floats)
-    return request.run(job, RECORD_SUFFIXES if instrument.encodes else suffixes, scheduler)
+    return request.run(job, instrument.suffixes if instrument.encodes else suffixes, scheduler)
 
 
 def _absolute_paths(options: dict[str, Any]) -> dict[str, str]:
@@ -133,7 +135,9 @@ class Restoring:
             parts = _as_saved(staged["result"], measured, restorer, result.parts)
             if errors:
                 scale = picture.count_scale if stored is not picture else 1  # a wider type keeps the counts
-                bars = np.broadcast_to(result.error_bars * scale, picture.pixels.shape)
+                bars = np.broadcast_to(
+                    measured.instrument.framed(result.error_bars) * scale, picture.pixels.shape
+                )
                 bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack, colour=picture.colour)
                 encode_picture(staged["error_bars"], bars_picture, task.outputs["error_bars"])
             if "report" in staged:

@@ -12,6 +12,7 @@ _REGISTRY = (
     "sensing:MatrixSensing",
     "sensing:SinglePixel",
     "kspace:CartesianScan",
+    "tomography:Tomography",
     "imaging:Blurring",
     "imaging:Noisy",
 )

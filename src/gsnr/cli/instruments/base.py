@@ -49,6 +49,7 @@ class Instrument:
     kind: ClassVar[str | None] = None  # the option that chooses it; None if the instrument was left unsaid
     encodes: ClassVar[bool] = False  # its measurements are bare numbers that look nothing like the picture
     readers: ClassVar[dict[str, Callable[[str], Any]]] = {}  # of the options that name files
+    suffixes: ClassVar[frozenset[str]] = RECORD_SUFFIXES  # of the files that it reads, if it encodes
     shape: str | None = None
     denoise: bool = False
     noise: float | None = None
@@ -62,6 +63,11 @@ class Instrument:
         check_number("--gain", self.gain, zero=True)
         if self.shape is not None and not re.fullmatch(r"[1-9]\d*([xX×][1-9]\d*){1,2}", self.shape):
             raise InputError(f"--shape is HEIGHTxWIDTH in pixels, as in 48x64, not {self.shape!r}")
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether the file is of a kind that only this instrument writes, so that it needs no option."""
+        return False
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
         """The operator on true pictures of this `shape`, (C, H, W) or (H, W)."""
@@ -158,6 +164,15 @@ class Instrument:
         if (array := read_array(path)).ndim not in (2, 3):
             raise InputError(f"{path} has shape {array.shape}; a picture is HxW or HxWxC")
         return Picture.from_samples(np.atleast_3d(array)[None])
+
+    def framed(self, restored: np.ndarray) -> np.ndarray:
+        """The user's part of pictures of that shape."""
+        return restored
+
+    def load(self, path: Path) -> tuple[Instrument, np.ndarray, Picture]:
+        """The instrument with whatever the file tells of it, and then what `read` returns."""
+        pages, picture = self.read(path)
+        return self.completed(picture), pages, picture
 
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
         """A file's measurements as (pages, C, ...), and the picture whose type their result will have."""
