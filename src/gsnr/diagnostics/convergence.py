@@ -94,7 +94,8 @@ def convergence(
     runs: dict[str, dict[str, Any]] = {}
     for name, problem in problems.items():
         hessian = hessians[name]
-        step = 1 / hessian.largest.value
+        # Under a damped projector, the solver's own bound can be twice λ.
+        step = 1 / max(hessian.largest.value, problem.lipschitz / 1.9)
         solution, errors = _solved(problem, trial, step)
         bounds = {
             "theorem_2": recovery.theorem_2(problem, hessian, constants, step, truth, distance),
