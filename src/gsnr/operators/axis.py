@@ -25,6 +25,7 @@ class Agreement(NamedTuple):
     centre: float
     misfit: float  # the typical share of a frequency's energy that no picture explains
     coarse: float  # the same for the lowest frequencies, which noise hardly touches
+    noise: float  # the white noise that would leave as much; infinite if the views are too few to tell
 
 
 def _bases(radians: Tensor, count: int) -> list[Tensor]:
@@ -42,7 +43,7 @@ def _agreement(slopes: Tensor, bases: list[Tensor], usual: float, places: Tensor
     harmonics = turns * width / 2 + (turns * width / 2) ** (1 / 3) + 2
     turns, harmonics = turns[harmonics < count], harmonics[harmonics < count]
     if not len(turns) or not slopes.any():
-        return Agreement(usual, 0.0, 0.0)
+        return Agreement(usual, 0.0, 0.0, math.inf)
     spectrum = torch.fft.rfft(slopes, 2 * width)[:, 1 : len(turns) + 1]
     kept = torch.arange(count)[:, None] < harmonics
     odd, even = (spectrum - basis.to(spectrum) @ (basis.mT.to(spectrum) @ spectrum * kept) for basis in bases)
@@ -62,7 +63,9 @@ def _agreement(slopes: Tensor, bases: list[Tensor], usual: float, places: Tensor
     # Real errors are not independent, so the evidence stops growing with the views.
     evidence = ((middle - least) @ freedom).item() / total * min(total / 2, 500)
     centre = round(best.item(), 2) if evidence > _EVIDENCE else usual
-    return Agreement(centre, math.exp(least @ freedom / total), math.exp(least[:_COARSE].mean()))
+    powers = least.exp() * energy / freedom / (2 + width * (2 * (turns / 2).sin()) ** 2)
+    misfit, coarse = math.exp(least @ freedom / total), math.exp(least[:_COARSE].mean())
+    return Agreement(centre, misfit, coarse, powers.median().sqrt().item())
 
 
 def _mirror_point(slopes: Tensor, radians: Tensor) -> float | None:
@@ -94,7 +97,7 @@ def agreement(sinogram: Data, angles: Data) -> Agreement:
     y = y.reshape(-1, *y.shape[-2:]).mean(0).double()
     width, count = y.shape[1], min(len(y) - _SPARE_VIEWS, _MOST_HARMONICS)
     if count < 1 or width < 8:
-        return Agreement(width // 2, 0.0, 0.0)
+        return Agreement(width // 2, 0.0, 0.0, math.inf)
     slopes, bases, places = y.diff(), _bases(radians, count), torch.arange(0.05 * width, 0.95 * width, 0.25)
     if y[:, [0, -1]].abs().mean(0).max() > 0.1 * y.abs().max():
         # The object leaves the detector, so only the part that lies evenly about the axis is seen twice.

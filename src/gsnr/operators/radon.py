@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 
 from gsnr.errors import InputError, check_whole, import_extra
-from gsnr.linalg.arrays import Constant, Data, LinearMap, apply_linear, to_tensor
+from gsnr.linalg.arrays import Constant, Data, LinearMap, apply_linear, single, to_tensor
 from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.krylov import EXACT, Effort, largest_eigenvalue
 from gsnr.linalg.transforms import circular_filter, fast_length
@@ -208,7 +208,10 @@ class Radon(Operator):
         return x
 
     def null_part(self, x: Tensor) -> Tensor:
-        return x - self.inverse(self.forward(x)) if self.threshold else super().null_part(x)
+        if not self.threshold:
+            return super().null_part(x)
+        # The polynomial is within a few percent of the projector, so double precision would only be slower.
+        return x - self.inverse(self.forward(single(x))).to(x)
 
     def at_noise(self, relative_noise: float) -> Self:
         least = self.threshold or math.sqrt(_UNSEEN / len(self.angles))

@@ -22,7 +22,7 @@ _LEAST_PATCHES = 600  # in fewer, texture passes for noise
 def estimate_noise(y: Tensor, operator: Operator) -> Noise:
     """The white noise on one picture's measurements (1, *measured_shape)."""
     if operator.structure.rays:
-        return Noise(sinogram_noise(y))
+        return Noise(sinogram_noise(y, operator))
     if (view := operator.as_picture(y)) is None:
         return Noise(from_weak_directions(y, operator))
     picture = view[0].reshape(-1, *view[0].shape[-2:])

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsnr.objective.fidelity import Fidelity
+from gsnr.operators.axis import agreement
 from gsnr.operators.base import Operator
 from gsnr.operators.radon import Radon
 
@@ -15,6 +16,7 @@ _ORDER = 4  # of the differences, which leave little of a smooth view
 _DEVIATION = 0.6745 * math.sqrt(math.comb(2 * _ORDER, _ORDER))  # their median size for unit noise
 _SHADOW = 0.1  # of the longest ray; shorter ones are air, and tell nothing of the object's noise
 _MODEL_SHARE = 0.05  # of the variance of a typical ray; not even the brightest is trusted more
+_OVER_AIR = 1.5  # the noise of rays through the object, over that of all rays
 _MOST_BLUR = 3.0  # how much louder than between neighbouring pixels a detector's noise can be
 
 
@@ -22,8 +24,13 @@ def _in_shadow(y: Tensor) -> Tensor:
     return y.abs() >= _SHADOW * y.abs().max()
 
 
-def sinogram_noise(y: Tensor) -> float:
-    """That of a typical ray through the object, for sinograms (..., views, detector)."""
+def sinogram_noise(y: Tensor, operator: Operator) -> float:
+    """That of a typical ray through the object. Fine detail looks like noise, but the views agree on it."""
+    first = y.reshape(-1, *y.shape[-2:])[0]
+    return min(_roughness(y), _OVER_AIR * agreement(first, cast(Radon, operator).angles).noise)
+
+
+def _roughness(y: Tensor) -> float:
     if y.shape[-1] <= 2 * _ORDER:
         return 0.0
     along = y.diff(_ORDER, -1).abs()

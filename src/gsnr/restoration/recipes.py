@@ -66,8 +66,8 @@ RECIPES = (
         "Other generative solvers", lambda s: s.solver in GENERATIVE_SOLVERS, "Their steps", descending, True
     ),
     Recipe(
-        "`auto` with TV or wavelets, on blur or k-space",
-        lambda s: s.classic and s.solver == "auto" and s.diagonal,
+        "`auto` with TV or wavelets, on blur, k-space or a sinogram",
+        lambda s: s.classic and s.solver == "auto" and (s.diagonal or s.operator.structure.rays),
         "ADMM at one threshold",
         thresholding,
     ),

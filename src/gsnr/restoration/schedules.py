@@ -68,11 +68,15 @@ def deconvolving(operator: Operator, levels: Levels, solver: str) -> Schedule:
 
 def projecting(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For the same denoiser on a sinogram, whose ‖H‖ is that of a flat picture and says nothing of detail."""
-    contrast, side = levels.contrast, max(operator.space.sides)
-    pull = min(max(2 * (side / 4 / operator.measured_shape[-2]) ** 0.25, 1.3), 3)
-    steps = 16 if widest_gap(operator) * side > _SPARSE else 8
-    # A ray that grazes an edge is wrong by about one pixel of the picture's contrast.
-    return Schedule(0.5 * contrast, 0.1 * contrast, steps, pull, levels.noise**2 + (0.8 * contrast) ** 2)
+    contrast, noise = levels.contrast, levels.noise
+    views, side = operator.measured_shape[-2], max(operator.space.sides)
+    pull, sparse = min(max(2 * (side / 4 / views) ** 0.25, 1.3), 3), widest_gap(operator) * side > _SPARSE
+    last = min(
+        0.1 * contrast, math.inf if sparse else 0.02 * contrast + 0.5 * noise / min(views, side) ** 0.5
+    )
+    # A real ray that grazes an edge is wrong by up to one pixel of the picture's contrast.
+    grazing = min(0.8 * contrast, 0.5 * noise + 0.05 * contrast)
+    return Schedule(0.5 * contrast, last, 16 if sparse else 8, pull, noise**2 + grazing**2)
 
 
 def denoising(operator: Operator, levels: Levels, solver: str) -> Schedule:

@@ -64,6 +64,8 @@ class Tomography(Instrument):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("--centre", self.centre, zero=True)
+        for name in (name for name in ("gain", "saturation", "light") if getattr(self, name) is not None):
+            raise InputError(f"--{name} is for a camera's pictures, not for a sinogram; leave it out")
         if self.rows is not None and not re.fullmatch(r"\d+|\d*:\d*", self.rows):
             raise InputError(f"--rows is ROW or START:STOP, as in 100:110, not {self.rows!r}")
 
@@ -97,7 +99,7 @@ class Tomography(Instrument):
         notes = {"sensor": self._take_logarithm(path, scan) if counts else "line integrals"}
         notes["sensor"] += "" if self.sinogram or scan.flat is not None else "; if not, give --sinogram"
         for one in y:
-            one[:] = transmission.filled(one, ~np.isfinite(one))
+            one[:] = transmission.filled(one - (0 if counts else self.offset or 0), ~np.isfinite(one))
         typical = np.mean([transmission.without_stripes(y[index], None)[0] for index in sample], 0)
         cut_off = transmission.is_cut_off(typical)
         degrees, centre = self._geometry(path, typical, scan.degrees, cut_off)
@@ -125,8 +127,6 @@ class Tomography(Instrument):
 
     def _take_logarithm(self, path: Path, scan: Projections) -> str:
         """In place. Returns what was done."""
-        if self.gain is not None or self.saturation is not None:
-            raise InputError("the noise of raw counts is found from them; leave out --gain and --saturation")
         for index, counts in enumerate(scan.values):
             dark = self.offset or 0.0 if scan.dark is None or self.offset is not None else scan.dark[index]
             if not (counts > dark).any():
@@ -227,7 +227,7 @@ class _Scanned(Tomography):
         return self.said
 
     def sensor(self, picture: Picture) -> gsnr.Sensor:
-        return gsnr.Sensor(noise=self.noise, transmission=True) if self.counts else super().sensor(picture)
+        return gsnr.Sensor(noise=self.noise, transmission=self.counts)
 
     @property
     def _sides(self) -> Sequence[int]:
