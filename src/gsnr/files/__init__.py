@@ -3,6 +3,7 @@
 from gsnr.files.alpha import bled, has_outline, with_restored_alpha
 from gsnr.files.arrays import file_of, read_array, read_matrix
 from gsnr.files.atomic import CheckedFile, atomic_output, check_destination, write_bytes
+from gsnr.files.fits import FITS_SUFFIXES, is_fits
 from gsnr.files.folders import list_inputs
 from gsnr.files.jpeg import Quantisation
 from gsnr.files.kernel import read_kernel

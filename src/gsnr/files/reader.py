@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gsnr.errors import InputError
 from gsnr.files.failures import reading
+from gsnr.files.fits import FITS_SUFFIXES, is_fits, read_fits, split_fits
 from gsnr.files.netpbm import read_netpbm
 from gsnr.files.nifti import SIGNATURE as NIFTI, read_nifti
 from gsnr.files.npy import read_npy_picture
@@ -18,7 +19,7 @@ from gsnr.files.tiff_reader import read_tiff
 
 PICTURE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pnm", ".npy"}
-    | {".nii", ".gz"}
+    | {".nii", ".gz", ".fz", *FITS_SUFFIXES}
 )
 
 _READERS: dict[bytes, Callable[[Path], Picture]] = {
@@ -30,14 +31,17 @@ _READERS: dict[bytes, Callable[[Path], Picture]] = {
     rb"GIF8": partial(read_with_pillow, format_name="GIF"),
     rb"P[2356]\s": read_netpbm,
     rb"\x93NUMPY": read_npy_picture,
+    rb"SIMPLE  =": read_fits,
     NIFTI: read_nifti,
 }
 
 
 def read_picture(path: str | Path) -> Picture:
     """The picture that a viewer shows, at full precision. NaN and infinity are left to the caller."""
-    path = Path(path)
+    path, extension = split_fits(Path(path))
     with reading(path):
+        if is_fits(path):  # which may be in gzip, as NIfTI is
+            return read_fits(path, extension)
         # Most RAW files are TIFF inside, and would be read as their thumbnail.
         if is_raw(path):
             raise InputError(f"{path} is a camera RAW file; restore it to a .tif first, and use that here")
@@ -47,5 +51,5 @@ def read_picture(path: str | Path) -> Picture:
             if re.match(signature, start, re.DOTALL):
                 return read(path)
     raise InputError(
-        f"{path} is not PNG, JPEG, TIFF, BMP, WebP, GIF, PGM, PPM, NIfTI or .npy; convert it to one"
+        f"{path} is not PNG, JPEG, TIFF, BMP, WebP, GIF, PGM, PPM, FITS, NIfTI or .npy; convert it to one"
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from gsnr.errors import InputError
 from gsnr.files.atomic import atomic_output, check_destination
+from gsnr.files.fits import FITS_SUFFIXES, is_fits, write_fits
 from gsnr.files.netpbm import write_netpbm
 from gsnr.files.nifti import write_nifti
 from gsnr.files.npy import write_npy_picture
@@ -50,6 +51,7 @@ _WIDE_FORMATS: dict[str, Callable[[Path, np.ndarray, Picture], None]] = {
     ".tiff": write_tiff,
     ".nii": write_nifti,
     ".gz": partial(write_nifti, compress=True),
+    **dict.fromkeys(FITS_SUFFIXES, write_fits),
 }
 WRITABLE_SUFFIXES = frozenset({*_NARROW_FORMATS, *_WIDE_FORMATS, ".npy"})
 
@@ -97,7 +99,9 @@ def encode_picture(temporary: Path, picture: Picture, path: Path) -> None:
     )
     if dtype.kind != "f" and not np.isfinite([picture.pixels.min(), picture.pixels.max()]).all():
         raise InputError(f"{path} cannot hold NaN or infinity as integers; write .npy instead")
-    (narrow.write if narrow else _WIDE_FORMATS[suffix])(temporary, picture.to_samples(dtype), picture)
+    write = narrow.write if narrow else _WIDE_FORMATS[suffix]
+    write = partial(write_fits, compress=suffix == ".gz") if is_fits(path) else write
+    write(temporary, picture.to_samples(dtype), picture)
 
 
 def _real(pixels: np.ndarray) -> np.ndarray:
