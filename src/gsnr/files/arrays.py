@@ -11,6 +11,7 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.files.containers import read_mat, read_npz
 from gsnr.files.failures import reading
+from gsnr.files.fits import split_fits
 from gsnr.files.limits import check_count, check_size
 from gsnr.files.npy import check_numeric, map_npy
 from gsnr.files.reader import PICTURE_SUFFIXES, read_picture
@@ -25,13 +26,13 @@ _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 def is_drawing(path: str | Path) -> bool:
     """Whether the file holds a picture, and not bare numbers."""
-    return Path(path).suffix.lower() in PICTURE_SUFFIXES - {".npy"}
+    return file_of(path).suffix.lower() in PICTURE_SUFFIXES - {".npy"}
 
 
 def file_of(spec: str | Path) -> Path:
     """The file that `spec` names, without any `:variable`."""
     named = _VARIABLE.fullmatch(str(spec))
-    return Path(named[1] if named else spec)
+    return split_fits(Path(named[1] if named else spec))[0]
 
 
 def read_array(path: str | Path) -> np.ndarray:
@@ -60,7 +61,7 @@ def _load(spec: str | Path) -> Any:
     path, named = file_of(spec), _VARIABLE.fullmatch(str(spec))
     name = named[2] if named else None
     with reading(path):
-        array = _decode(path, name)
+        array = _read_grey(Path(spec)) if is_drawing(path) else _decode(path, name)
         check_numeric(path, array)
         dtype = np.float64 if array.dtype.kind in "iu" else np.result_type(array.dtype, np.float32)
         if isinstance(array, np.ndarray):
@@ -77,8 +78,6 @@ def _load(spec: str | Path) -> Any:
 
 def _decode(path: Path, name: str | None) -> Any:
     suffix = path.suffix.lower()
-    if is_drawing(path):
-        return _read_grey(path)
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet; export the sheet as CSV")
     match suffix:

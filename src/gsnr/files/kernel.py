@@ -19,7 +19,8 @@ class Kernels(NamedTuple):
 
 def read_kernels(spec: str) -> Kernels:
     """As `read_kernel`, but a stack is a 3-D kernel with z first, and a hyperstack has one in each channel."""
-    if not is_drawing(spec) or len((picture := read_picture(spec)).pixels) == 1:
+    picture = read_picture(spec) if is_drawing(spec) else None
+    if picture is None or (len(picture.pixels) == 1 and (picture.colour or picture.pixels.shape[1] == 1)):
         return Kernels([read_kernel(spec, 3)])
     volumes = picture.volumes()
     if len(volumes) > 1:

@@ -169,11 +169,14 @@ class Picture:
             raise InputError(f"the alpha has {len(self.alpha)} pages, not {len(pixels)}; give every page")
         finer = {"Y": pixels.shape[2] / self.pixels.shape[2], "X": pixels.shape[3] / self.pixels.shape[3]}
         stack = self.hyperstack.resampled(finer) if self.hyperstack and same_pages else None
+        if stack and not same_channels:  # only where it lies on the sky still holds
+            carried = {key: stack.carried[key] for key in stack.carried.keys() & {"fits"}}
+            stack = replace(stack, carried=carried, wavelengths=())
         return replace(
             result,
             alpha=None if self.alpha is None else _resized(self.alpha, *pixels.shape[2:]),
             icc_profile=self.icc_profile if same_channels else None,
-            hyperstack=stack if same_channels or not stack else replace(stack, carried={}, wavelengths=()),
+            hyperstack=stack,
             colour=self.colour or not same_channels,  # a mosaic's result is in colour
             jpeg=self.jpeg if pixels.shape[1:] == self.pixels.shape[1:] else None,
         )
