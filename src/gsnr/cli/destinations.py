@@ -9,10 +9,10 @@ from pathlib import Path
 from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.task import Task
 from gsnr.errors import InputError
-from gsnr.files import WRITABLE_SUFFIXES, file_of, is_raw
+from gsnr.files import FITS_SUFFIXES, WRITABLE_SUFFIXES, file_of, is_raw
 
 RECEIPTS = ".gsnr"
-_WITHOUT_LOSS = {".jpg": ".png", ".jpeg": ".png", ".gif": ".tif"}
+_WITHOUT_LOSS = {".jpg": ".png", ".jpeg": ".png", ".gif": ".tif", ".fz": ".fits"}
 
 
 def default_suffix(source: Path, instrument: Instrument) -> str:
@@ -34,7 +34,8 @@ def batch_tasks(
     tasks = []
     for source, stem in zip(sources, _distinct_stems(sources), strict=True):
         suffix = suffix_of(source)
-        suffixes = {"result": suffix, "error_bars": ".npy" if suffix == ".npy" else ".tif", "report": ".html"}
+        bars = suffix if suffix in (".npy", *FITS_SUFFIXES) else ".tif"
+        suffixes = {"result": suffix, "error_bars": bars, "report": ".html"}
         outputs = {role: folder / (stem + suffixes[role]) for role, folder in folders.items()}
         tasks.append(Task(source, outputs, overwrite, folders["result"] / RECEIPTS / (stem + suffix), recipe))
     return tasks

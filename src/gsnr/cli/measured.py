@@ -14,6 +14,7 @@ from gsnr.cli.instruments.imaging import Mosaic, is_grey
 from gsnr.cli.options import unsaid
 from gsnr.errors import InputError
 from gsnr.files import Picture, Raw, bled, check_size, is_raw, read_raw
+from gsnr.files.fits import came_from_fits, noting
 from gsnr.files.samples import has_range
 
 
@@ -29,6 +30,7 @@ class Measured:
         Any, Any
     ]  # the scale and shift from `pages` to the file's own counts, maybe for each channel
     source: Picture | None = None  # unless it is a RAW file
+    gaps: np.ndarray | None = None  # (C, H, W), where the file says that nothing was measured
 
 
 def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True) -> Measured:
@@ -40,6 +42,12 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
     instrument, pages, picture = instrument.load(path)
     channels, *sides = shape = instrument.shape_behind(pages.shape[1:])
     check_size(f"the result for {path}", *sides[-2:], len(pages) * math.prod(shape[:-2]))
+    gaps = None
+    if came_from_fits(picture) and not np.isfinite(pages).all():
+        gaps, pages = ~np.isfinite(pages[0]), np.nan_to_num(pages, nan=0, posinf=0, neginf=0)
+        if gaps.all():
+            raise InputError(f"every pixel of {path} is blank; check which extension holds the image")
+        picture, merge_grey = noting(picture, gaps=gaps), False
     if pages is picture.pixels and instrument.mixes:
         pages = bled(picture).pixels
     if merge_grey and not instrument.encodes and is_grey(pages):
@@ -53,7 +61,25 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         finish(np.zeros((len(pages), *[1] * len(shape)), np.float32)),
         (picture.count_scale, picture.count_offset),
     )
-    return Measured(pages, instrument, shape, blank, finish, instrument.sensor(picture), counts, picture)
+    return Measured(
+        pages, instrument, shape, blank, finish, instrument.sensor(picture), counts, picture, gaps
+    )
+
+
+def around_gaps(operator: gsnr.Operator, gaps: np.ndarray) -> gsnr.Operator:
+    """The `operator`, but measuring nothing in the `gaps` (C, H, W). A plane that is all gap stays zero."""
+
+    def masked(part: gsnr.Operator, gap: np.ndarray) -> gsnr.Operator:
+        if gap.all() or not gap.any():
+            return part
+        if not part.structure.selects or not part.structure.channelwise:
+            return gsnr.Mask(part.measured_shape, ~gap) @ part
+        observed = part.structure.observed
+        return gsnr.Mask(part.space, ~gap if observed is None else ~gap & observed.value.numpy())
+
+    if apart := operator.channels_apart():
+        return gsnr.ByChannel(list(map(masked, apart, gaps)))
+    return masked(operator, gaps.any(0))
 
 
 def check_units(dtype: np.dtype, **levels: float | None) -> None:

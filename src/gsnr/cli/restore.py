@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 import gsnr
 from gsnr.cli.instruments.base import Instrument
-from gsnr.cli.measured import Measured, check_units, read_measured
+from gsnr.cli.measured import Measured, around_gaps, check_units, read_measured
 from gsnr.cli.options import (
     AUTOMATIC,
     UNSAID,
@@ -37,6 +37,7 @@ from gsnr.files import (
     count_clipped,
     encode_picture,
     has_outline,
+    is_fits,
     is_raw,
     read_picture,
     widened,
@@ -46,7 +47,6 @@ from gsnr.restoration.settings import DENOISERS, Progress, Settings
 
 _SIZES_KEPT = 8
 _TIFF = (".tif", ".tiff")
-_ERROR_BAR_SUFFIXES = (*_TIFF, ".npy")
 _TRAINING_FREE: dict[str, Any] = {"model": "none", "denoiser": "tv"}
 
 
@@ -77,7 +77,7 @@ def restore(
     floats
         Write a TIFF of floats in the input's counts, with no rounding or clipping.
     error_bars
-        Also write the half-width of each value's 90% interval, as .tif or .npy. For a folder, a folder.
+        Also write the half-width of each value's 90% interval, as .tif, .fits or .npy. For a folder, a folder.
     report
         Also write an HTML page on what was measured and what was inferred. For a folder, a folder.
     overwrite
@@ -125,14 +125,23 @@ class Restoring:
         measured = read_measured(task.source, self._instrument, merge_grey=self._merge_grey)
         self._check(task, measured)
         colour, errors = measured.blank.colour, "error_bars" in task.outputs
-        restorer = self._restorer(measured.instrument, measured.shape, colour, errors)
+        key = measured.instrument, measured.shape, colour, errors
+        restorer = (
+            self._restorer(*key)
+            if measured.gaps is None
+            else _new_restorer(self._options, *key, measured.gaps)
+        )
         pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
         result = restorer(pages, progress, measured.sensor)
         picture = self._with_alpha(measured, measured.finish(result.image))
         stored, notes = _stored(picture, task.outputs["result"], result, self._floats)
+        if measured.gaps is not None:
+            notes["missing"] = f"{measured.gaps.sum():,} blank values were filled"
         with reservation.writing() as staged:
             encode_picture(staged["result"], stored, task.outputs["result"])
-            parts = _as_saved(staged["result"], measured, restorer, result.parts)
+            parts = list(result.parts)
+            if not is_fits(task.outputs["result"]):  # which holds the values exactly
+                parts = _as_saved(staged["result"], measured, restorer, parts)
             if errors:
                 scale = picture.count_scale if stored is not picture else 1  # a wider type keeps the counts
                 bars = np.broadcast_to(
@@ -162,7 +171,7 @@ class Restoring:
     def _check(self, task: Task, measured: Measured) -> None:
         levels = {name: self._options.get(name) for name in ("strength", "peak")}
         check_units(measured.blank.dtype, noise=self._instrument.noise, **levels)
-        if self._floats and task.outputs["result"].suffix.lower() not in _TIFF:
+        if self._floats and not _holds_counts(task.outputs["result"]):
             raise InputError("--float is for TIFF files; write .tif, or for a folder give --format tif")
         check_writable(task.outputs["result"], measured.blank, overwrite=True)
         if not self._instrument.encodes:  # the result will span about the same values
@@ -173,7 +182,7 @@ class Restoring:
                 raise InputError(
                     "error bars do not survive a RAW file's colour conversion; drop --error-bars"
                 )
-            if bars.suffix.lower() not in _ERROR_BAR_SUFFIXES:
+            if not _holds_counts(bars) and bars.suffix.lower() != ".npy":
                 raise InputError(f"error bars are floats, which {bars} cannot hold; write .tif or .npy")
 
     def _restorer(self, *key: Any) -> gsnr.Restorer:
@@ -183,18 +192,30 @@ class Restoring:
 
 
 def _new_restorer(
-    options: dict[str, Any], instrument: Instrument, shape: tuple[int, ...], colour: bool, error_bars: bool
+    options: dict[str, Any],
+    instrument: Instrument,
+    shape: tuple[int, ...],
+    colour: bool,
+    error_bars: bool,
+    gaps: np.ndarray | None = None,
 ) -> gsnr.Restorer:
     operator = instrument.operator(shape)
     if shape[0] == 3 and not (colour or instrument.encodes):
         operator = operator.with_channels(3, colour=False)
+    operator = operator if gaps is None else around_gaps(operator, gaps)
     return gsnr.Restorer(operator, denoise=instrument.denoise, error_bars=error_bars, **options)
+
+
+def _holds_counts(path: Path) -> bool:
+    """Whether the format holds floats, and so can keep the input's own units."""
+    return path.suffix.lower() in _TIFF or is_fits(path)
 
 
 def _stored(
     picture: Picture, path: Path, result: gsnr.Result, floats: bool
 ) -> tuple[Picture, dict[str, str]]:
     """The picture in a type that holds it, if the format has one, and what to say of that."""
+    floats = floats or is_fits(path)
     if floats or path.suffix.lower() == ".npy":
         return as_float(picture) if floats else picture, {}
     if not (clipped := count_clipped(picture, result.noise)):

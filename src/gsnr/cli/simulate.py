@@ -14,6 +14,7 @@ from gsnr.cli.running import Request
 from gsnr.cli.task import Reservation
 from gsnr.errors import InputError
 from gsnr.files import PICTURE_SUFFIXES
+from gsnr.files.fits import came_from_fits, noting
 from gsnr.restoration.settings import Progress
 
 
@@ -65,6 +66,9 @@ class Simulating:
         check_units(whole.dtype, noise=None if instrument.encodes else instrument.noise)
         truths = instrument.crop(instrument.gathered(whole))
         truth, operator = whole.cropped(truths, instrument.crop), instrument.operator(truths.shape[1:])
+        if came_from_fits(whole):
+            places = instrument.crop(np.indices(whole.pixels.shape[-2:], np.int32))
+            truth = noting(truth, corner=places[:, 0, 0].tolist())
         # Each file of a batch gets noise of its own, whatever else is in the folder.
         seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
         pages, sensor = [], replace(instrument.sensor(truth), jpeg=None)

@@ -12,7 +12,7 @@ import numpy as np
 import gsnr
 from gsnr.cli.instruments.base import RECORD_SUFFIXES, Instrument
 from gsnr.errors import InputError, check_number
-from gsnr.files import Picture, check_size, read_array, read_picture
+from gsnr.files import FITS_SUFFIXES, Picture, check_size, read_array, read_picture
 from gsnr.files.arrays import is_drawing
 from gsnr.files.exchange import EXCHANGE_SUFFIXES, Projections, is_exchange, read_exchange
 from gsnr.files.npy import write_npy
@@ -55,7 +55,7 @@ class Tomography(Instrument):
     """
 
     kind, encodes, readers = "angles", True, {"angles": _read_angles}
-    suffixes = RECORD_SUFFIXES | EXCHANGE_SUFFIXES | {".tif", ".tiff", ".fits", ".fit", ".fts"}
+    suffixes = RECORD_SUFFIXES | EXCHANGE_SUFFIXES | {".tif", ".tiff", *FITS_SUFFIXES}
     angles: str | None = None
     centre: float | None = None
     rows: str | None = None
