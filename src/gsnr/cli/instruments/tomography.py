@@ -106,7 +106,7 @@ class Tomography(Instrument):
         notes["geometry"] = (
             f"{len(degrees)} views from {degrees.min():.4g}° to {degrees.max():.4g}°, about pixel {centre:g} "
             + ("(found)" if self.centre is None else "(given)")
-            + "; the object is wider than the detector" * cut_off
+            + "; the object is wider than the detector, and --shape can show more of it" * cut_off
         )
         if y.shape[1] >= transmission.LEAST_VIEWS:
             dead = 0
@@ -119,7 +119,7 @@ class Tomography(Instrument):
             degrees=tuple(degrees.tolist()),
             axis=centre,
             detector=y.shape[2],
-            margin=round(_MARGIN * y.shape[2]) * cut_off,
+            margin=round(_MARGIN * y.shape[2] + abs(centre - y.shape[2] // 2)) * cut_off,
             counts=counts,
             said=notes,
         )
