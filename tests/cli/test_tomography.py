@@ -100,6 +100,8 @@ def test_the_other_commands_take_angles(command):
         ("y.npy --angles 0:180 --rows 3", ["rows 0 to 0"]),
         ("y.npy --angles 0:180 --gain 2", ["--gain"]),
         ("y.npy --centre 30", ["--centre needs --angles"]),
+        ("inside.npy --angles 0:180", ["--sinogram counts"]),
+        ("blank.npy --angles 0:180", ["only NaN"]),
         ("bare.h5", ["holds no angles"]),
         ("huge.h5", ["GiB", "--rows"]),
     ],
@@ -107,6 +109,8 @@ def test_the_other_commands_take_angles(command):
 def test_mistakes_are_named(command, options, causes):
     np.save("y.npy", y := sinogram(SPARSE))
     np.save("turned.npy", y.T)
+    np.save("inside.npy", 1000 * y[:, 14:-14])
+    np.save("blank.npy", np.nan * y)
     np.save("radians.npy", np.deg2rad(SPARSE))
     with h5py.File("bare.h5", "w") as bare, h5py.File("huge.h5", "w") as huge:
         bare["exchange/data"] = y[:, None]

@@ -93,7 +93,9 @@ def agreement(sinogram: Data, angles: Data) -> Agreement:
     """The centre at which the views of a `sinogram`, or of several, agree best; and how well they then do."""
     y, radians = to_tensor(sinogram).detach().cpu(), as_degrees(angles).deg2rad()
     if y.ndim < 2 or y.shape[-2] != len(radians) or y.is_complex() or not y.isfinite().all():
-        raise InputError(f"expected real, finite sinograms of {len(radians)} views × detector, not {y.shape}")
+        raise InputError(
+            f"expected real, finite sinograms of {len(radians)} views × detector, not {tuple(y.shape)}"
+        )
     y = y.reshape(-1, *y.shape[-2:]).mean(0).double()
     width, count = y.shape[1], min(len(y) - _SPARE_VIEWS, _MOST_HARMONICS)
     if count < 1 or width < 8:

@@ -8,6 +8,7 @@ _RIM = 0.02  # of the detector, at each end, where the open beam is looked for
 _AIR = 0.05  # the most by which the open beam drifts, as a line integral
 _ALIKE = 2  # neighbouring views whose errors are much the same
 _SHARPEST = 400  # keeps stripes narrow, since a broad one cannot be told from the object
+_OPAQUE = 30  # no beam survives a longer line integral
 LEAST_VIEWS = 60  # with fewer, the object's own traces pass for the detector's faults
 
 
@@ -17,17 +18,18 @@ def _rims(y: np.ndarray) -> np.ndarray:
     return np.stack([y[:, :rim].mean(1), y[:, -rim:].mean(1)], 1)
 
 
-def are_counts(y: np.ndarray) -> bool:
-    """Whether the object is a shadow on a bright ground."""
+def are_counts(y: np.ndarray) -> bool | None:
+    """Whether the object is a shadow on a bright ground. None if neither end of the detector can tell."""
     y = np.nan_to_num(y, nan=0, posinf=0, neginf=0)
-    low, middle, high = np.quantile(y, [0.001, 0.5, 0.98])
-    ends = _rims(y).mean(0).max()
-    return bool(low > -0.05 * high and ends > y.mean() and ends > middle - 0.1 * (high - low))
+    (low, middle, high), ends = np.quantile(y, [0.001, 0.5, 0.98]), _rims(y).mean(0)
+    if low > -0.05 * high and ends.max() > max(y.mean(), middle - 0.1 * (high - low)):
+        return True
+    return None if high > _OPAQUE and ends.min() > 0.2 * high else False
 
 
 def is_cut_off(y: np.ndarray) -> bool:
     """Whether the object behind these line integrals reaches beyond the detector."""
-    return bool(np.quantile(_rims(y), 0.9, axis=0).max() > 0.2 * np.quantile(y, 0.99) > 0)
+    return bool(np.quantile(abs(_rims(y)), 0.9, axis=0).max() > 0.2 * np.quantile(abs(y), 0.99) > 0)
 
 
 def filled(y: np.ndarray, unknown: np.ndarray) -> np.ndarray:
@@ -107,7 +109,7 @@ def _offsets(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.
 
     bends, width = np.diff(y.astype(np.float64), 2), y.shape[1]
     spread = uniform_filter((bends - np.median(bends, 0)) ** 2, (9, 3))
-    weights = 1 / (spread + 0.3 * np.median(spread) + (1e-4 * np.abs(y).max()) ** 2)
+    weights = 1 / (spread + 0.3 * np.median(spread) + (1e-4 * float(np.abs(y).max())) ** 2)
     bend, variance = (weights * bends).sum(0) / weights.sum(0), _ALIKE / weights.sum(0)
     usual = (np.median(np.abs(bend)) / 0.6745) ** 2
     other = mirrored(np.pad(bend, 1))[1:-1]

@@ -93,9 +93,16 @@ class Tomography(Instrument):
     def load(self, path: Path) -> tuple[Instrument, np.ndarray, Picture]:
         scan, channels = self._projections(path)
         y, sample = scan.values, np.unique(np.linspace(0, len(scan.values) - 1, _SAMPLED_SLICES).astype(int))
-        counts = self.sinogram == "counts" or (
-            self.sinogram is None and (scan.flat is not None or transmission.are_counts(y[sample].mean(0)))
-        )
+        if not np.isfinite(y[sample]).any():
+            raise InputError(f"{path} holds only NaN or infinity; check the file")
+        counts = self.sinogram == "counts" if self.sinogram else True
+        if not self.sinogram and scan.flat is None:
+            if (judged := transmission.are_counts(y[sample].mean(0))) is None:
+                raise InputError(
+                    f"no end of the detector in {path} is clear of the object, so its values could be raw "
+                    "counts or line integrals; give --sinogram counts or --sinogram integrals"
+                )
+            counts = judged
         notes = {"sensor": self._take_logarithm(path, scan) if counts else "line integrals"}
         notes["sensor"] += "" if self.sinogram or scan.flat is not None else "; if not, give --sinogram"
         for one in y:
