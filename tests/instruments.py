@@ -27,6 +27,9 @@ MIXING, TILE = _random.standard_normal((40, 180)), _random.standard_normal((2, 4
 SPARSELY = _random.random((9, 15)) < 0.2
 GAINS = KNOWN * (1 + _random.random(KNOWN.shape))
 PHASES = np.exp(6j * _random.random(COLOUR)) * KNOWN_BY_CHANNEL
+POSITIONS = _random.random((18, 2)) - 0.5
+MAPS = _random.standard_normal((2, 2, *GREY)) + 1j * _random.standard_normal((2, 2, *GREY))
+LINES = np.broadcast_to(np.arange(9) % 3 == 1, GREY)
 
 
 @dataclass
@@ -158,6 +161,20 @@ INSTRUMENTS = {
         lambda: gsnr.Radon(COLOUR, [-20, 215], detector=6, threshold=0),
         lambda: oracle.radon(COLOUR, [-20, 215], 3, 6, 12),
         accuracy=1e-8,
+    ),
+    "trajectory": Instrument(
+        lambda: gsnr.Trajectory(GREY, POSITIONS), lambda: oracle.fourier_sum(GREY, POSITIONS)
+    ),
+    "trajectory real": Instrument(
+        lambda: gsnr.Trajectory(COLOUR, POSITIONS, True), lambda: oracle.fourier_sum(COLOUR, POSITIONS)
+    ),
+    "coils in two sets": Instrument(
+        lambda: gsnr.Coils(gsnr.KSpace((2, *GREY), LINES), MAPS),
+        lambda: oracle.coils(oracle.kspace(GREY, LINES), MAPS),
+    ),
+    "coils on a trajectory": Instrument(
+        lambda: gsnr.Coils(gsnr.Trajectory(GREY, POSITIONS), MAPS[0]),
+        lambda: oracle.coils(oracle.fourier_sum(GREY, POSITIONS), MAPS[:1]),
     ),
     "matrix": _matrix(WIDE),
     "matrix deficient": _matrix(DEFICIENT),

@@ -94,6 +94,17 @@ def kspace(shape, sampled):
     return on_channels(matrix_of(apply, shape[-2:]), shape)
 
 
+def fourier_sum(shape, positions):
+    """The direct DFT at any positions, in cycles a pixel."""
+    pixels = np.indices(shape[-2:]).reshape(2, -1) - np.array(shape[-2:])[:, None] // 2
+    return on_channels(np.exp(-2j * np.pi * positions @ pixels), shape)
+
+
+def coils(fourier, maps):
+    """For maps (sets, C, H, W), with a picture for each set."""
+    return np.block([[fourier * one.ravel() for one in sets] for sets in maps.swapaxes(0, 1)])
+
+
 def adjacency(sides, neighbours=4, border="free", diagonal=2**-0.5):
     """With a mirrored border, an edge that leaves the picture comes back to the nearest pixel."""
     height, width = sides

@@ -67,6 +67,7 @@ def make_instrument(instrument):
         "kernel": lambda: PSF,
         "missing": lambda: holes(*size),
         "kspace": lambda: (rows < 4) | holes(*size),
+        "trajectory": lambda: np.random.default_rng(0).normal(0, 0.15, (pixels, 2)).clip(-0.5, 0.5),
         "matrix": lambda: np.random.default_rng(0).standard_normal((pixels // 10, pixels)),
     }
     for name, make in arrays.items():

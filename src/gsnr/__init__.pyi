@@ -26,12 +26,14 @@ from .operators.bayer import Bayer as Bayer
 from .operators.blur import Blur as Blur, Blurred as Blurred, Downsample as Downsample
 from .operators.channelwise import ByChannel as ByChannel
 from .operators.checks import dot_test as dot_test
+from .operators.coils import Coils as Coils
 from .operators.diagonal import Denoising as Denoising, Diagonal as Diagonal, Mask as Mask
 from .operators.foreign import Function as Function, as_operator as as_operator
 from .operators.hadamard import Hadamard as Hadamard
 from .operators.kspace import KSpace as KSpace
 from .operators.matrix import Matrix as Matrix
 from .operators.radon import Radon as Radon
+from .operators.trajectory import Trajectory as Trajectory
 from .restoration.export import to_deepinv as to_deepinv
 from .restoration.restorer import Restorer as Restorer, restore as restore
 from .restoration.result import Result as Result

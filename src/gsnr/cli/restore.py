@@ -216,7 +216,7 @@ def _stored(
 ) -> tuple[Picture, dict[str, str]]:
     """The picture in a type that holds it, if the format has one, and what to say of that."""
     floats = floats or is_fits(path)
-    if floats or path.suffix.lower() == ".npy":
+    if floats or path.suffix.lower() in (".npy", ".cfl"):
         return as_float(picture) if floats else picture, {}
     if not (clipped := count_clipped(picture, result.noise)):
         return picture, {}
@@ -234,7 +234,7 @@ def _as_saved(
     path: Path, measured: Measured, restorer: gsnr.Restorer, parts: Sequence[gsnr.Result]
 ) -> list[gsnr.Result]:
     """With the residuals of the file at `path`, which may have rounded, clipped or compressed the pages."""
-    if measured.source is None or measured.instrument.encodes or path.suffix.lower() == ".npy":
+    if measured.source is None or measured.instrument.encodes or path.suffix.lower() in (".npy", ".cfl"):
         return list(parts)
     saved, source = read_picture(path), measured.source
     pixels = (

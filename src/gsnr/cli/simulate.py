@@ -59,7 +59,7 @@ class Simulating:
     def __call__(self, reservation: Reservation, progress: Progress) -> list[str]:
         task, instrument = reservation.task, self.instrument
         output = task.outputs["result"]
-        if instrument.encodes and output.suffix.lower() != ".npy":
+        if instrument.encodes and output.suffix.lower() not in {".npy", ".cfl"} & instrument.suffixes:
             raise InputError(f"these measurements are no picture, so {output} cannot hold them; write .npy")
         whole = instrument.open(task.source)
         instrument = instrument.completed(whole)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gsnr.errors import InputError
+from gsnr.files.cfl import map_cfl
 from gsnr.files.containers import read_mat, read_npz
 from gsnr.files.failures import reading
 from gsnr.files.fits import split_fits
@@ -87,6 +88,9 @@ def _decode(path: Path, name: str | None) -> Any:
             return read_npz(path, name)
         case ".mat":
             return read_mat(path, name)
+        case ".cfl":
+            values = map_cfl(path).squeeze()
+            return values if values.imag.any() else values.real  # BART has no other type for a mask or PSF
         case ".mtx":
             return _read_matrix_market(path)
     return read_table(path)

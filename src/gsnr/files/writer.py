@@ -9,6 +9,7 @@ import numpy as np
 
 from gsnr.errors import InputError
 from gsnr.files.atomic import atomic_output, check_destination
+from gsnr.files.cfl import write_cfl
 from gsnr.files.fits import FITS_SUFFIXES, is_fits, write_fits
 from gsnr.files.netpbm import write_netpbm
 from gsnr.files.nifti import write_nifti
@@ -53,7 +54,7 @@ _WIDE_FORMATS: dict[str, Callable[[Path, np.ndarray, Picture], None]] = {
     ".gz": partial(write_nifti, compress=True),
     **dict.fromkeys(FITS_SUFFIXES, write_fits),
 }
-WRITABLE_SUFFIXES = frozenset({*_NARROW_FORMATS, *_WIDE_FORMATS, ".npy"})
+WRITABLE_SUFFIXES = frozenset({*_NARROW_FORMATS, *_WIDE_FORMATS, ".npy", ".cfl"})
 
 # Ringing and noise take a few floats this far past 0..1. Data in other units go further, or in bulk.
 _MAX_OVERSHOOT = 0.5
@@ -89,6 +90,9 @@ def encode_picture(temporary: Path, picture: Picture, path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         write_npy_picture(temporary, picture)
+        return
+    if suffix == ".cfl":
+        write_cfl(temporary, picture.pixels, path)
         return
     narrow = _NARROW_FORMATS.get(suffix)
     dtype = picture.dtype

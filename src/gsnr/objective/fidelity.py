@@ -74,7 +74,7 @@ class Fidelity:
         return self.operator.backward(self.errors(x))
 
     def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
-        return self._floored(self.operator.data_prox(v, self.y, 1 / step, effort))
+        return self._floored(self.operator.data_prox(v, self.y, 1 / step, self.operator.affordable(effort)))
 
     def _floored(self, x: Tensor) -> Tensor:
         return x if self.floor is None else x.clamp_min(self.floor)

@@ -86,11 +86,12 @@ class Problem:
 
     def prox(self, v: Tensor, step: float) -> Tensor:
         """argmin f(x) + ‖x − `v`‖² / (2 `step`)."""
-        moved = v if self.term is None else self.term.prox(v, step, self.effort)
+        effort = self.fidelity.operator.affordable(self.effort)
+        moved = v if self.term is None else self.term.prox(v, step, effort)
         x = self.fidelity.prox(moved, step, self.effort)
         if step * self._overlap <= 3 * self.effort.tolerance:
             return x
         # The two parts overlap, so one after the other is only a good start.
         residual = (v - x) / step - self.grad(x)
         precondition = self.fidelity.operator.preconditioner(1 / step)
-        return x + cg(lambda d: self.hessian(d) + d / step, residual, self.effort, precondition)
+        return x + cg(lambda d: self.hessian(d) + d / step, residual, effort, precondition)

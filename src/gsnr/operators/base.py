@@ -59,6 +59,8 @@ class Structure:
         The entries of y that hold a measurement, if not all do.
     complex_measurements
         Whether y has a phase.
+    kspace
+        The measurements sample k-space, but not so that a closed form inverts them.
     layout
         Settings that its scene evens out, so that they matter only in a product.
     """
@@ -75,6 +77,7 @@ class Structure:
     kernel: Tensor | None = None
     observed: Constant | None = None
     complex_measurements: bool = False
+    kspace: bool = field(default=False, kw_only=True)
     layout: dict[str, str] = field(default_factory=dict)
     rays: bool = False
 
@@ -90,6 +93,19 @@ class Scene:
     def crop(self, x: Tensor) -> Tensor:
         """The user's part of the pictures `x`."""
         return x[..., *self.frame]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What is solved in place of an instrument, once one picture's measurements have told the rest of it."""
+
+    operator: Operator
+    y: Tensor
+    noise: float  # white, on `y`
+    picture: LinearMap = lambda x: x  # from the solution to the user's picture
+    spread: LinearMap = lambda x: x  # likewise for its error bars
+    notes: dict[str, str] = field(default_factory=dict)
+    instrument: Operator | None = None  # the user's own, with what was found of it
 
 
 class Operator(ABC):
@@ -278,6 +294,10 @@ class Operator(ABC):
     def scene(self, then: Operator | None = None) -> Scene:
         """What to solve for, if the measurements are measured again by `then`."""
         return Scene(self if then is None else then @ self)
+
+    def calibrated(self, y: Tensor, noise: float | None, denoise: bool) -> Calibration | None:
+        """What to solve for one picture's `y`, if not this. `noise` and `denoise` are as the user gave them."""
+        return None
 
     def initial_guess(self, y: Tensor) -> Tensor | None:
         """A cheap, rough picture for `y` to start iterating from."""

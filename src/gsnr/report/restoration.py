@@ -77,6 +77,7 @@ def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> 
     y, operator, result
         One picture's measurements, its instrument, and what `restore` made of them.
     """
+    operator = result.operator or operator
     x, y = operator.space.batch(result.image)[0].detach().cpu(), operator.measurements(y)[0].detach().cpu()
     parts, preview = split(x, operator, result.noise), reduced(x[0].numpy())
     black, white = min(float(np.quantile(preview, 0.02)), 0.0), float(preview.max())

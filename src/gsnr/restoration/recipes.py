@@ -35,7 +35,7 @@ class Situation:
     def diagonal(self) -> bool:
         """Whether each frequency is seen or not, so that the Gaussian field predicts only zeros."""
         blocks = self.operator.surrogate.blocks
-        return blocks is not None and blocks.index.shape[1] == 1
+        return self.operator.structure.kspace or (blocks is not None and blocks.index.shape[1] == 1)
 
 
 @dataclass(frozen=True)

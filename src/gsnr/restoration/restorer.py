@@ -14,7 +14,7 @@ from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.executor import Executor, Region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
-from gsnr.operators.base import Operator, blurs, check_operator
+from gsnr.operators.base import Calibration, Operator, blurs, check_operator
 from gsnr.operators.diagonal import Denoising
 from gsnr.restoration.holes import fill_holes
 from gsnr.restoration.light import with_light
@@ -61,6 +61,7 @@ class Restorer:
         if operator.space.dimensions not in (2, 3):
             raise InputError(f"restoring needs two or three spatial axes, not {operator.space.dimensions}")
         self.operator, self.settings, structure = operator, Settings.of(options), operator.structure
+        self._options = options
         self._reconstructor = Reconstructor(operator, self.settings)
         # A count of modes, or a user's own Laplacian, speaks of the whole picture.
         whole = isinstance(self.settings.modes, int) or hasattr(self.settings.graph, "shape")
@@ -191,6 +192,8 @@ class Restorer:
         return Result.of_channels(parts)
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
+        if found := self.operator.calibrated(y, sensor.channel(0).noise, self._denoises):  # type: ignore[arg-type]
+            return self._restore_calibrated(found, sensor, progress)
         sensor = with_light(sensor, y, self.operator, self._reconstructor.denoiser is not None)
         recording = record(y, self.operator, sensor, self.settings.peak, self._denoises)
         if not recording.sensor.gain:
@@ -225,6 +228,15 @@ class Restorer:
         return Result(
             image, last.status, last.history, recording.sensor, recording.noise, misfit, choices, bars
         )
+
+    def _restore_calibrated(self, found: Calibration, sensor: Sensor, progress: Progress) -> Result:
+        restorer = Restorer(found.operator, **self._options)
+        result = restorer._restore_together(found.y, replace(sensor, noise=found.noise), progress)
+        image, bars = found.picture(result.image), result.error_bars
+        if len(bars):
+            bars = found.spread(bars)
+        choices = found.notes | result.choices
+        return replace(result, image=image, error_bars=bars, choices=choices, operator=found.instrument)
 
     def _trusted(
         self, recording: Recording, given: Sensor, progress: Progress

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gsnr.operators.base import Operator
 from gsnr.sensors.sensor import Sensor
 from gsnr.solvers.driver import Step
 
@@ -36,6 +37,8 @@ class Result:
         The half-width of each value's 90% interval, if asked for.
     parts
         For a batch, each picture's own Result. The other details are then the first picture's.
+    operator
+        The instrument as the data told it, if they did: `Coils` with the maps that were found.
     """
 
     image: Any
@@ -47,6 +50,7 @@ class Result:
     choices: dict[str, str] = field(default_factory=dict)
     error_bars: Any = None
     parts: tuple[Result, ...] = ()
+    operator: Operator | None = None
 
     @classmethod
     def of_channels(cls, parts: Sequence[Result]) -> Result:

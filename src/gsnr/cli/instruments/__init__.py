@@ -11,6 +11,7 @@ _REGISTRY = (
     "imaging:Missing",
     "sensing:MatrixSensing",
     "sensing:SinglePixel",
+    "kspace:TrajectoryScan",
     "kspace:CartesianScan",
     "tomography:Tomography",
     "imaging:Blurring",

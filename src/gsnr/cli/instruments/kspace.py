@@ -1,67 +1,221 @@
-"""Cartesian MRI."""
+"""MRI: on a grid or along a trajectory, from one coil or several."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import gsnr
-from gsnr.cli.instruments.base import Instrument, as_records, clear_unmeasured
+from gsnr.cli.instruments.base import RECORD_SUFFIXES, Instrument, as_records, clear_unmeasured
 from gsnr.errors import InputError
-from gsnr.files import Picture, read_array, read_mask
-from gsnr.files.npy import write_npy_picture
+from gsnr.files import Picture, check_size, read_mask
+from gsnr.files.cfl import write_cfl
+from gsnr.files.npy import write_npy, write_npy_picture
+from gsnr.files.scans import (
+    SCAN_SUFFIXES,
+    Scan,
+    holds_kspace,
+    read_kspace,
+    read_maps,
+    read_samples,
+    read_trajectory,
+)
+
+_LEAST_REACH = 0.05  # cycles a pixel; a trajectory that stays within this is in other units
 
 
 @dataclass(frozen=True, kw_only=True)
-class CartesianScan(Instrument):
+class Acquired(Instrument):
+    """The scanner as one file shows it, with that file's mask and coils."""
+
+    kind, encodes = "kspace", True
+    scanner: Any
+
+    def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
+        return self.scanner
+
+    def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
+        return self.scanner.shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanner(Instrument):
+    """What does not depend on the sampling. Its `read` gives coils an axis of their own, after one channel."""
+
+    encodes, suffixes = True, RECORD_SUFFIXES | SCAN_SUFFIXES
+    real: bool = False
+    coils: str | None = None
+
+    def _fourier(self, shape: tuple[int, ...], pages: np.ndarray | None = None) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _maps_file(self) -> str | None:
+        return None if self.coils in (None, "auto", "none") or str(self.coils).isdecimal() else self.coils
+
+    @property
+    def _count(self) -> int | None:
+        return int(self.coils) if self.coils and self.coils.isdecimal() else None
+
+    def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
+        if self.coils == "auto":
+            raise InputError(
+                "--coils auto finds maps in measured data; here give a file, or a number of coils"
+            )
+        fourier = self._fourier(shape)
+        if self._maps_file:
+            return gsnr.Coils(fourier, read_maps(self._maps_file, shape[-2:]))
+        return fourier if self._count is None else gsnr.Coils(fourier, gsnr.Coils(fourier, self._count).maps)
+
+    def _records(self, path: Path, scan: Scan) -> tuple[np.ndarray, Picture]:
+        several = scan.of_coils and scan.pages.shape[1] > 1 if self.coils is None else self.coils != "none"
+        if several and self.real:
+            raise InputError(
+                f"{path} is from coils, whose pictures have a phase; drop --real, or give --coils none"
+            )
+        return as_records(path, scan.pages, scan.pages[:, None] if several else scan.pages, None)
+
+    def _acquired(self, path: Path, pages: np.ndarray, size: tuple[int, ...], of_coils: bool) -> Instrument:
+        scanner = self._fourier((pages.shape[1], *size), pages)
+        if of_coils:
+            maps = read_maps(self._maps_file, size) if self._maps_file else self._count or pages.shape[2]
+            scanner = gsnr.Coils(scanner, maps)
+            if scanner.count != pages.shape[2]:
+                raise InputError(
+                    f"{path} has {pages.shape[2]} coils, but --coils {self.coils} has {scanner.count}"
+                )
+        return Acquired(scanner=scanner, **{one.name: getattr(self, one.name) for one in fields(Instrument)})
+
+    def write(self, temporary: Path, pages: np.ndarray, truth: Picture, path: Path) -> None:
+        if path.suffix.lower() == ".cfl":  # BART has a trajectory's samples on its second axis
+            write_cfl(temporary, pages if pages.ndim == 4 else pages[:, :, None], path)
+        elif pages.ndim == 4 and self.coils in (None, "none"):
+            write_npy_picture(temporary, Picture(pages))
+        else:
+            write_npy(temporary, pages if len(pages) > 1 else pages[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class CartesianScan(Scanner):
     """
     Parameters
     ----------
     kspace
-        A mask file in which non-zero marks the samples of centred, orthonormal k-space.
+        A mask file in which non-zero marks the samples of centred, orthonormal k-space; or auto, to read
+        them from the zeros.
     real
-        The picture behind --kspace is real, not complex.
+        The picture behind --kspace or --trajectory is real, not complex.
+    coils
+        auto to find the coils' maps from the data; a file of maps; none if the channels are not coils; or a
+        number of coils, which are simulated as a ring.
     """
 
-    kind, encodes, readers = "kspace", True, {"kspace": read_mask}
+    kind = "kspace"
     kspace: str | None = None
     real: bool = False
+    coils: str | None = None
 
     @property
-    def fixed_size(self) -> tuple[int, ...]:
-        return super().fixed_size or self.arrays["kspace"].shape
+    def readers(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"coils": str} | ({} if self.kspace in (None, "auto") else {"kspace": read_mask})
 
-    def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
-        return gsnr.KSpace(shape, self.arrays["kspace"], self.real)
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return holds_kspace(path)
+
+    @property
+    def fixed_size(self) -> tuple[int, ...] | None:
+        return super().fixed_size or getattr(self.arrays.get("kspace"), "shape", None)
+
+    def _fourier(self, shape: tuple[int, ...], pages: np.ndarray | None = None) -> gsnr.KSpace:
+        if "kspace" in self.arrays:
+            return gsnr.KSpace(shape, self.arrays["kspace"], self.real)
+        if pages is None:
+            raise InputError("--kspace auto reads the mask from measured data; here give a mask file")
+        return gsnr.KSpace(shape, pages.any(tuple(range(pages.ndim - 2))), self.real)
 
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
-        sampled, array = self.arrays["kspace"], read_array(path)
-        pages, picture = as_records(path, array, _as_kspace(path, array, sampled.shape), sampled.shape)
-        kept, dropped = clear_unmeasured(path, pages, self.kspace, ~sampled, "samples")
+        sampled = self.arrays.get("kspace")
+        scan = read_kspace(path, self.fixed_size if sampled is None else sampled.shape)
+        _check_centred(path, scan.pages)
+        if sampled is None:
+            np.copyto(scan.pages, 0, where=np.isnan(scan.pages))
+            return self._records(path, scan)
+        kept, dropped = clear_unmeasured(path, scan.pages, self.kspace, ~sampled, "samples")
         if kept[0] == 0 and dropped[0] == 0 and dropped[1] > kept[1]:
             raise InputError(
                 f"{path} was not sampled where {self.kspace} says; centre the mask with fftshift"
             )
-        return pages, picture
+        return self._records(path, scan)
 
-    def write(self, temporary: Path, pages: np.ndarray, truth: Picture, path: Path) -> None:
-        write_npy_picture(temporary, Picture(pages))
+    def load(self, path: Path) -> tuple[Instrument, np.ndarray, Picture]:
+        pages, picture = self.read(path)
+        if pages.ndim == 4 and "kspace" in self.arrays:
+            return self, pages, picture
+        if not pages.any():
+            raise InputError(f"{path} holds only zeros; export it again")
+        if (
+            pages.ndim == 4
+            and len(np.unique(np.packbits(pages.any(1), -1), axis=0)) > 1
+            and pages.any((1, 2, 3)).all()
+        ):
+            raise InputError(
+                f"the slices of {path} have zeros in different places; split it, or give the mask"
+            )
+        return (
+            self._acquired(path, pages, self.shape_behind(pages.shape[1:])[1:], pages.ndim == 5),
+            pages,
+            picture,
+        )
 
 
-def _as_kspace(path: Path, array: np.ndarray, size: tuple[int, ...]) -> np.ndarray | None:
-    if not np.iscomplexobj(array) and array.shape[-1:] == (2,) and array.ndim > 2:
-        array = array[..., 0] + 1j * array[..., 1]
-    if array.ndim == 4 and array.shape[1:3] == size:
-        pages = np.moveaxis(array, -1, 1)
-    elif array.ndim in (2, 3) and array.shape[:2] == size:
-        pages = np.moveaxis(np.atleast_3d(array), -1, 0)[None]
-    elif array.ndim == 3 and array.shape[1:] == size:
-        pages = array[None]
-    else:
-        return None
-    if not np.iscomplexobj(pages) and pages.any():
-        raise InputError(f"{path} holds real numbers, but k-space is complex; save it with its phase")
-    magnitudes = np.nan_to_num(np.abs(pages[0, 0]))
-    if magnitudes[0, 0] > 2 * magnitudes[size[0] // 2, size[1] // 2] and magnitudes.argmax() == 0:
-        raise InputError(f"the k-space in {path} peaks in its corner; centre it, and its mask, with fftshift")
-    return pages
+def _check_centred(path: Path, pages: np.ndarray) -> None:
+    energy = np.nan_to_num(np.abs(pages[len(pages) // 2]) ** 2).sum(0)
+    near_the_edge = [
+        (at + side / 16) % side < side / 8
+        for at, side in zip(divmod(energy.argmax(), energy.shape[1]), energy.shape, strict=True)
+    ]
+    if any(near_the_edge) and energy.max() > 4 * energy[len(energy) // 2, energy.shape[1] // 2]:
+        raise InputError(f"the k-space in {path} peaks at its edge; centre it, and its mask, with fftshift")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrajectoryScan(Scanner):
+    """
+    Parameters
+    ----------
+    trajectory
+        A file of Mx2 positions in k-space, in cycles a pixel; or BART's .cfl, in its own units.
+    """
+
+    kind, readers = "trajectory", {"trajectory": read_trajectory, "coils": str}
+    trajectory: str | None = None
+
+    @property
+    def fixed_size(self) -> tuple[int, ...] | None:
+        points, per_view = self.arrays["trajectory"]
+        if self.shape is not None or not per_view:
+            return super().fixed_size
+        side = max(2 * math.ceil(np.abs(points[np.isfinite(points)]).max(initial=0) - 1e-3), 1)
+        check_size(f"the picture of {self.trajectory}", side, side)
+        return side, side
+
+    def _fourier(self, shape: tuple[int, ...], pages: np.ndarray | None = None) -> gsnr.Trajectory:
+        points, per_view = self.arrays["trajectory"]
+        points = points.reshape(-1, 2) / (shape[-2:] if per_view else 1)
+        if (reach := np.abs(points).max()) < _LEAST_REACH:
+            raise InputError(
+                f"the trajectory reaches only {reach:.2g} of the 0.5 cycles a pixel; check its units and --shape"
+            )
+        return gsnr.Trajectory(shape, points, self.real)
+
+    def read(self, path: Path) -> tuple[np.ndarray, Picture]:
+        return self._records(path, read_samples(path, self.arrays["trajectory"].points.shape[:-1]))
+
+    def load(self, path: Path) -> tuple[Instrument, np.ndarray, Picture]:
+        pages, picture = self.read(path)
+        if self.fixed_size is None:
+            raise InputError("a trajectory does not tell the picture's size; give it as in --shape 320x320")
+        return self._acquired(path, pages, self.fixed_size, pages.ndim == 4), pages, picture
