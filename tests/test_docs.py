@@ -87,7 +87,7 @@ def test_command_examples(command, line):
         return  # the demo runs in test_install.py, and the long commands in their own tests
     if re.search(r"--scheduler|--device|safetensors|drunet|dncnn|dip|dps|diffpir|mpgd|--graph \S+\.", line):
         return
-    source, instrument = given["source"], instrument_of(given["measuring"], required=False)
+    source, instrument = given["source"], instrument_of(given["measuring"], required=False, sensed=True)
     truth = make_instrument(instrument)
     if not source.suffix:
         source.mkdir(parents=True)

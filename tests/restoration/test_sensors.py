@@ -89,7 +89,8 @@ def test_denoising_keeps_the_light(photons):
 def test_sources_keep_their_flux(brightest):
     x = spots(*np.geomspace(1e4, brightest, 9))
     result = gsnr.restore(counted(blurred(x), gain=1, offset=0), gsnr.Blur(x.shape, BELL))
-    np.testing.assert_allclose(fluxes(result.image), fluxes(x), rtol=0.06)
+    sky_noise = np.sqrt(200 * 17**2)  # in one aperture
+    np.testing.assert_allclose(fluxes(result.image), fluxes(x), rtol=0.03, atol=4 * sky_noise)
     assert result.image.min() > 150
     assert "outliers" not in result.choices
 

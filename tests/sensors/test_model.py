@@ -27,9 +27,9 @@ def test_a_curve_inverts_and_knows_its_slope(dark, toe, knee):
         coded = curve.encode(LIGHT).requires_grad_()
         light = curve.decode(coded)
         torch.testing.assert_close(light.detach(), LIGHT, atol=1e-6, rtol=1e-6)
-        torch.testing.assert_close(
-            torch.autograd.grad(light.sum(), coded)[0], curve.slope(coded), rtol=0.02, atol=0
-        )
+        # At black exactly, autograd takes neither side of the join.
+        slopes = torch.autograd.grad(light.sum(), coded)[0], curve.slope(coded)
+        torch.testing.assert_close(*(one[coded != 0] for one in slopes), rtol=0.02, atol=0)
 
 
 def test_srgb_is_the_standard():

@@ -226,9 +226,11 @@ def test_mpgd_in_the_latent_space_of_a_small_trained_model(tmp_path):
         gsnr.restore(operator(truth), operator, solver="dps", **options)
 
 
-def test_diffpir_with_a_published_model_beats_the_pseudo_inverse():
+def test_diffpir_with_a_published_model_beats_the_pseudo_inverse(monkeypatch):
     pytest.importorskip("diffusers")
     hub = pytest.importorskip("huggingface_hub")
+    # The hub's client overflows on a timeout of years, which a mirror's settings may give it.
+    monkeypatch.setattr(hub.constants, "HF_HUB_ETAG_TIMEOUT", min(hub.constants.HF_HUB_ETAG_TIMEOUT, 600))
     try:
         hub.hf_hub_download(REAL_MODEL, "diffusion_pytorch_model.safetensors")
     except OSError:

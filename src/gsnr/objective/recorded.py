@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gsnr.linalg.arrays import LinearMap, inner
 from gsnr.linalg.krylov import EXACT, Effort, cg
@@ -15,6 +16,15 @@ from gsnr.sensors.curves import Curve
 type Misfit = Callable[[Tensor], tuple[Tensor, Tensor | float]]
 _EXACT_NEWTON_STEPS = 30
 _RIM, _GUESSED, _LEAST_WEIGHT = 2, 0.1, 0.1  # pixels; the share of clipped light that may fall there instead
+_APERTURE, _CLEARLY = 9, 2.0  # pixels; standard deviations
+
+
+def _around(x: Tensor) -> Tensor:
+    """The mean under a tent of two boxes."""
+    planes = x.reshape(-1, *x.shape[-2:])
+    for box in 2 * ((_APERTURE, 1), (1, _APERTURE)):
+        planes = functional.avg_pool2d(planes, box, 1, [side // 2 for side in box])
+    return planes.view(x.shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,4 +128,15 @@ class RecordedFidelity(Fidelity):
         share = 1 - torch.exp(-2 * (light - dark).clamp_min(0) / self.photon)
         errors, weights = self._linearised(x)
         lost = -inner(errors, weights.sign()) / inner(weights, self.operator.forward(share)).clamp_min(1e-30)
-        return self.curve.encode(light + lost.clamp(0, self.photon) * share)
+        x = self.curve.encode(light + lost.clamp(0, self.photon) * share)
+        return self._rescaled(x)
+
+    def _rescaled(self, x: Tensor) -> Tensor:
+        """With each source scaled to its counts, where it is clearly off, as beside a far brighter one."""
+        (errors, weights), operator, light = self._linearised(x), self.operator, self.curve.decode(x)
+        above = light - light.flatten(1).amin(1).view(-1, *[1] * (x.ndim - 1))
+        parts = -errors, weights * operator.forward(above)
+        pull, trust = (_around(above * operator.backward(weights * part)) for part in parts)
+        trust = trust.clamp_min(1e-30)
+        beyond = (pull.abs() - _CLEARLY * self.noise * trust.sqrt() / _APERTURE).clamp_min(0)
+        return self.curve.encode(light + above * (pull.sign() * beyond / trust).clamp(-0.5, 0.5))

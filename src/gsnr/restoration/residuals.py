@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import product
+from typing import cast
 
 import numpy as np
 import torch
@@ -43,9 +44,8 @@ def misfit(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
 def residual(x: Tensor, recording: Recording, executor: Executor) -> float:
     """The RMS of what the sensor would record of the picture `x`, minus the measurements."""
     energy = count = 0.0
-    where: Region
     for where in product(*executor.spans(recording.operator.space.sides)):
-        errors, values = misfit(x.detach()[..., *where], recording.part(where))
+        errors, values = misfit(x.detach()[..., *cast(Region, where)], recording.part(where))
         energy, count = (
             energy + length(errors.double() if errors.is_floating_point() else errors) ** 2,
             count + values,

@@ -15,7 +15,7 @@ def _is_drawn(plane: Tensor) -> bool:
     steps = plane.diff().abs()
     large = steps[:, 1:-1] > 0.1 * steps.max()
     bare = large & (steps[:, :-2] == 0) & (steps[:, 2:] == 0)
-    return bool(bare.sum() > max(0.25 * large.sum(), 2 * len(plane)))
+    return int(bare.sum()) > max(0.25 * int(large.sum()), 2 * len(plane))
 
 
 def aliasing(planes: Tensor, noise: float) -> float:
