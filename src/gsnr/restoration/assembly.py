@@ -91,6 +91,7 @@ def plug_and_play(
         denoiser, label = model.network.to(prediction.start.device), model.name
         small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
         small = small and not prediction.scene.operator.structure.rays  # a scan has many slices
+        small = small and "solver_steps" not in model.training
         twice = small and recipe.unrolled and not denoiser.training and not settings.equivariant
         if (
             recipe.once

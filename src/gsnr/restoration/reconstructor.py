@@ -36,6 +36,8 @@ from gsnr.sensors.sensor import Sensor
 from gsnr.solvers.driver import Run, Solver, run
 from gsnr.solvers.pnp import WithFinalProx
 
+_ASK_FOR_NO_SOLVER = {"noise", "model", "peak", "error_bars", "seed", "device"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup(Prediction):
@@ -98,6 +100,9 @@ class Reconstructor:
         y = scene.extend(y if self.denoiser is None else single(y))  # a network is no more precise
         operator = scene.operator
         name = settings.solver if isinstance(settings.solver, str) else "own"
+        alone = model and model.validation.get("alone") and levels.white
+        if alone and _ASK_FOR_NO_SOLVER.issuperset(settings.given):
+            name = "none"
         situation = Situation(
             solver=name,
             penalty=settings.penalty,
@@ -115,6 +120,10 @@ class Reconstructor:
         else:
             prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
         schedule = recipe.schedule(operator, levels, name)
+        if recipe.unrolled and self.denoiser and (steps := self.denoiser.training.get("solver_steps")):
+            schedule = replace(
+                schedule, steps=steps["local" if self._operator.structure.averages else "global"]
+            )
         schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
         solver, words = self._solver(name, recipe, schedule, prediction)
         term, term_words = (
@@ -173,5 +182,7 @@ class Reconstructor:
             outcome = run(
                 solver, setup.problem, setup.start, tolerance, lambda x: progress(next(done) / len(solver))
             )
+        else:
+            progress(1.0)
         x = outcome.x.to(torch.promote_types(outcome.x.dtype, fidelity.y.real.dtype))
         return replace(outcome, x=fidelity.consistent(x, setup.problem.effort))

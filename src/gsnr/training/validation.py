@@ -25,6 +25,7 @@ from gsnr.uncertainty.error_bars import Case, calibrate
 _SIDE = 192
 _BANDS = 12
 _TUNING_PICTURES = 8
+_WORTH_A_SOLVER = 0.02  # dB over the prediction alone
 # For a short refinement, and for the full solver.
 _TRUSTS = {True: (1.0, 4.0, 64.0), False: (0.0, 0.05, 0.15, 0.5, 2.0)}
 
@@ -97,14 +98,17 @@ def _mode_errors(model: Model, held_out: Crops) -> dict[str, Any]:
 
 
 def tuned(model: Model, held_out: Crops) -> Model:
-    """The predictor with its errors, and with the solver and the weight on the term that restore best."""
+    """The predictor with its errors, and with the solver, if any, and the term's weight that restore best."""
     errors = _mode_errors(model, held_out)
     candidates = [
         replace(model, validation={"errors": errors | {"trust": trust, "refine": refine}})
         for refine, trusts in _TRUSTS.items()
         for trust in trusts
     ]
-    return max(candidates, key=lambda candidate: held_out.score(_TUNING_PICTURES, model=candidate))
+    scores = [held_out.score(_TUNING_PICTURES, model=candidate) for candidate in candidates]
+    best = candidates[np.argmax(scores)]
+    alone = max(scores) - held_out.score(_TUNING_PICTURES, model=best, solver="none") < _WORTH_A_SOLVER
+    return replace(best, validation=best.validation | {"alone": alone})
 
 
 def validated(model: Model, trained_on: Crops, held_out: Crops) -> Model:
