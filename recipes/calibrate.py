@@ -8,20 +8,21 @@ python recipes/calibrate.py DATA [--weights FOLDER] [--only NAME ...]
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from instruments import block_sensing, random_known, random_kspace, random_psf
-from pictures import as_tensor, split
-from PIL import Image
+from patterns import random_known, random_kspace, random_psf
+from sources import as_jpeg, photographs, read, slices
+from synthetic import resized
 from torch import Tensor
 
 import gsnr
 from gsnr.uncertainty.error_bars import Case, calibrate
 
-FITTED_SIDE, HELD_OUT_SIDE, LEAST_SIDE = 192, 320, 120  # the promise is for pictures of a usual size
+FITTED_SIDE, HELD_OUT_SIDE = 192, 320  # the promise is for pictures of a usual size
 MARGIN = 12  # of the scene beyond a blurred frame
 Measured = tuple[Tensor, gsnr.Operator, Tensor]  # the truth, the instrument and its measurements
 Instrument = Callable[[Tensor, np.random.Generator], Measured]
@@ -31,16 +32,16 @@ def eight_bit(x: Tensor) -> Tensor:
     return (x.clamp(0, 1) * 255).round() / 255
 
 
-def crops(files: list[Path], passes: float, most: int, rng: np.random.Generator) -> Iterator[Tensor]:
-    """Square parts of the pictures, with sides up to `most`. Some of the JPEG ones are reduced first."""
-    files = [files[index] for index in rng.permutation(len(files))]
-    for file in islice(cycle(files), round(passes * len(files))):
-        with Image.open(file) as picture:
-            reduction = rng.choice([1, 1, 1, 1, 0.75, 0.5]) if picture.format == "JPEG" else 1
-            x = as_tensor(picture, reduction).float()
-        if (side := min(*x.shape[-2:], most)) >= LEAST_SIDE:
-            top, left = (rng.integers(size - side + 1) for size in x.shape[-2:])
-            yield eight_bit(x[:, top : top + side, left : left + side])
+def crops(sources: list, count: int, most: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    """Square parts of photographs' files or of slices, at several sizes and with sides up to `most`."""
+    for source in islice(cycle([sources[index] for index in rng.permutation(len(sources))]), count):
+        x = read(source) if isinstance(source, Path) else source[..., None]
+        x = resized(x, max(rng.uniform(0.5, 1), min(most / min(x.shape[:2]), 1)))
+        if x.shape[2] == 3 and rng.random() < 0.5:
+            x = as_jpeg(x, int(rng.integers(80, 98)))
+        side = min(*x.shape[:2], most)
+        top, left = (rng.integers(size - side + 1) for size in x.shape[:2])
+        yield eight_bit(torch.from_numpy(x[top : top + side, left : left + side]).permute(2, 0, 1))
 
 
 def in_whole_blocks(x: Tensor, block: int) -> Tensor:
@@ -79,7 +80,7 @@ def mosaic(noisy: float, most: float) -> Instrument:
         x = framed(scene)
         if rng.random() < 0.4:  # the photographs are paler than many scenes
             x = eight_bit(x.mean(0).lerp(x[rng.permutation(3)], rng.uniform(1.3, 3)))
-        if rng.random() < 0.2:  # and JPEG has smoothed away the grain that each of a sensor's colours has
+        if rng.random() < 0.2:  # and reducing has smoothed away the grain that each of a sensor's colours has
             x = eight_bit(x + torch.from_numpy(rng.normal(0, rng.uniform(0.002, 0.008), x.shape)).float())
         return measured(x, gsnr.Bayer(x.shape), rng, noisy, most)
 
@@ -98,9 +99,15 @@ def masked(scene: Tensor, rng: np.random.Generator) -> Measured:
     return measured(x, gsnr.Mask(x.shape, random_known(rng, x.shape[-1])), rng, 0.25, 0.06)
 
 
+@cache
+def block_sensing(percent: int) -> gsnr.Matrix:
+    gaussian = np.random.default_rng(0).normal(size=(33**2, round(percent / 100 * 33**2)))
+    return gsnr.Matrix(np.linalg.qr(gaussian)[0].T, (1, 33, 33), 33)
+
+
 def sensed(scene: Tensor, rng: np.random.Generator) -> Measured:
     x = sometimes_grey(in_whole_blocks(scene, 33), rng, 1)
-    operator = block_sensing(33, int(rng.choice([5, 10, 10, 25])), 0).patch(x.shape[-2:])
+    operator = block_sensing(int(rng.choice([5, 10, 10, 25]))).patch(x.shape[-2:])
     return measured(x, operator, rng, 0.2, 0.04)
 
 
@@ -110,17 +117,16 @@ def scanned(scene: Tensor, rng: np.random.Generator) -> Measured:
     return measured(x, operator, rng, 0.2, 0.02)
 
 
-def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, float, float]]:
-    """What a model is calibrated for, with how many passes over the training and the held-out pictures."""
+def instruments(name: str, model: gsnr.Model) -> list[tuple[Instrument, int, int]]:
+    """What a model is calibrated for, with how many crops of the training and of the held-out pictures."""
     if name == "denoiser":
         # It alone restores a sampled picture that is too noisy for a predictor, or has none.
-        sampled = [(downsampled(None, None, 0.7, 0.08), 0.4, 1), (mosaic(0.9, 0.08), 0.3, 1)]
-        return [(blurred, 1.5, 3), (masked, 0.3, 1), (sensed, 0.3, 1), (scanned, 3, 10), *sampled]
+        sampled = [(downsampled(None, None, 0.7, 0.1), 110, 48), (mosaic(0.9, 0.1), 74, 40)]
+        return [(blurred, 296, 96), (masked, 110, 48), (sensed, 110, 48), (scanned, 100, 48), *sampled]
     most = 0.15 * model.training["relative_noise"]
     if name == "bayer":
-        return [(mosaic(0.15, most), 1, 2)]
-    scale, kernel = model.operator["scale"], model.operator["kernel"]
-    return [(downsampled(scale, kernel, 0.15, most), 1 if scale == 4 else 0.7, 1.5)]
+        return [(mosaic(0.2, most), 222, 80)]
+    return [(downsampled(model.operator["scale"], model.operator["kernel"], 0.2, most), 222, 64)]
 
 
 def restored(cases: Iterable[Measured], model: gsnr.Model) -> Iterator[Case]:
@@ -131,21 +137,19 @@ def restored(cases: Iterable[Measured], model: gsnr.Model) -> Iterator[Case]:
 
 def calibrations(name: str, model: gsnr.Model, data: Path) -> dict:
     rng, bars = np.random.default_rng(0), {}
-    for instrument, *passes in instruments(name, model):
-        scanning = instrument is scanned
-        splits = [split(data / folder) for folder in (["mri"] if scanning else ["natural", "lossless"])]
-        parts = []
-        for part, side in enumerate((FITTED_SIDE, HELD_OUT_SIDE)):
-            files = [file for both in splits for file in both[part]]
-            scenes = crops(files, passes[part], HELD_OUT_SIDE if scanning else side, rng)
-            parts.append([instrument(scene, rng) for scene in scenes])
+    for instrument, *counts in instruments(name, model):
+        sources = slices(data) if instrument is scanned else photographs(data)
+        parts = [
+            [instrument(scene, rng) for scene in crops(some, count, side, rng)]
+            for some, count, side in zip(sources, counts, (FITTED_SIDE, HELD_OUT_SIDE), strict=True)
+        ]
         bars |= calibrate(*(restored(cases, model) for cases in parts), parts[0][0][1])
     return bars
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds natural/, lossless/ and mri/")
+    parser.add_argument("data", type=Path)
     parser.add_argument("--weights", type=Path, default=Path(gsnr.__file__).parent / "weights")
     parser.add_argument("--only", nargs="*", help="names of models; by default all")
     arguments = parser.parse_args()

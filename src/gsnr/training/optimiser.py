@@ -8,22 +8,29 @@ from torch import Tensor, nn
 
 from gsnr.linalg.hardware import fast_precision
 
-_MOMENTUM, _DECAY = 0.95, 0.05
+MOMENTUM, DECAY = 0.95, 0.05
 _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
-_ADAM_RMS = 0.2  # of a typical Adam update, so that one rate serves both
+ADAM_RMS = 0.2  # of a typical Adam update, so that one rate serves both
 _MUON_MIN_SIDE = 8  # a thinner matrix has too few directions to gain from orthogonalising
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """The same singular vectors, with singular values near 1.
+
+    Parameters
+    ----------
+    matrices
+        One matrix, or a stack (B, M, N) of them.
+    """
+    if matrices.shape[-2] > matrices.shape[-1]:
+        return orthogonalised(matrices.mT).mT
     linear, cubic, quintic = _QUINTIC
-    x = matrix / matrix.norm().clamp_min(1e-7)
+    x = matrices / matrices.norm(dim=(-2, -1), keepdim=True).clamp_min(1e-7)
+    add_product = torch.addmm if x.ndim == 2 else torch.baddbmm
     with fast_precision(x.device):
         for _ in range(_ROUNDS):
-            gram = x @ x.T
-            x = x.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
+            gram = x @ x.mT
+            x = add_product(x, add_product(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
     return x
 
 
@@ -41,9 +48,9 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["momentum_buffer"] = torch.zeros_like(matrix)
             momentum = state["momentum_buffer"]
-            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-            length = rate * _ADAM_RMS * math.sqrt(max(matrix.shape))
-            matrix.mul_(1 - rate * _DECAY).sub_(_orthogonalised(ahead), alpha=length)
+            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+            length = rate * ADAM_RMS * math.sqrt(max(matrix.shape))
+            matrix.mul_(1 - rate * DECAY).sub_(orthogonalised(ahead), alpha=length)
 
 
 def _as_matrix(tensor: Tensor) -> Tensor:
