@@ -1,6 +1,6 @@
 """Quality and speed beside the peers, and what each part adds.
 
-python benchmarks/quality.py DATA [peer] [parts] [weights] [others] [interpolation] [tv]
+python benchmarks/quality.py DATA [peer] [parts] [effort] [weights] [others] [interpolation] [tv]
 """
 
 import argparse
@@ -100,6 +100,16 @@ def parts(data: Path) -> None:
         "default": {},
     }
     _table(data, columns)
+
+
+def effort(data: Path) -> None:
+    print(f"{'case':<12}    fast dB, s default dB, s    best dB, s   (seconds a picture)")
+    for name in FOLDERS:
+        case = load(data, name)
+        gsnr.restore(case.measurements[0], case.operator, effort="fast")
+        runs = (timed(partial(case.restored, effort=one)) for one in ("fast", "default", "best"))
+        cells = (f"{case.psnr(images):8.2f}{seconds / len(images):6.2f}" for images, seconds in runs)
+        print(f"{name:<12}" + "".join(cells), flush=True)
 
 
 def weights(data: Path) -> None:
@@ -205,7 +215,9 @@ def tv(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (peer, parts, weights, others, interpolation, tv)}
+    sections = {
+        section.__name__: section for section in (peer, parts, effort, weights, others, interpolation, tv)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "data", type=Path, help="the folder that holds cbsd68, mcmaster, set11, mri, kernels and cs"

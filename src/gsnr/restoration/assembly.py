@@ -92,9 +92,13 @@ def plug_and_play(
         small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
         small = small and not prediction.scene.operator.structure.rays  # a scan has many slices
         small = small and "solver_steps" not in model.training
+        small = {"fast": False, "best": not prediction.scene.operator.ill_conditioned}.get(
+            settings.effort, small
+        )
         twice = small and recipe.unrolled and not denoiser.training and not settings.equivariant
         if (
             recipe.once
+            and settings.effort != "fast"
             and space.size <= _TURNED_PASSES_UP_TO
             and not (settings.equivariant or denoiser.training)
         ):

@@ -1,6 +1,7 @@
 """From measurements and their levels to a picture. Training, validation and `restore` all go through here."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
@@ -11,6 +12,7 @@ from torch import Tensor
 from gsnr.denoisers.classic import TV, Wavelet
 from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import single
+from gsnr.linalg.executor import SYMMETRIES
 from gsnr.linalg.krylov import QUICK
 from gsnr.models.model import Model, shipped_model, shipped_predictor
 from gsnr.objective.fidelity import Fidelity, Levels
@@ -20,6 +22,7 @@ from gsnr.predictors.field import FieldMean, field_graph, field_weight
 from gsnr.predictors.learned import Prediction, back_projected, corrected
 from gsnr.restoration.assembly import generative_solver, plug_and_play
 from gsnr.restoration.data_fit import data_fit
+from gsnr.restoration.own_graph import WithOwnGraph, gains_from_own_graph
 from gsnr.restoration.recipes import Recipe, Situation, recipe_for
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.schedules import Schedule
@@ -36,7 +39,7 @@ from gsnr.sensors.sensor import Sensor
 from gsnr.solvers.driver import Run, Solver, run
 from gsnr.solvers.pnp import WithFinalProx
 
-_ASK_FOR_NO_SOLVER = {"noise", "model", "peak", "error_bars", "seed", "device"}
+_ASK_FOR_NO_SOLVER = {"noise", "effort", "model", "peak", "error_bars", "seed", "device"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +68,8 @@ class Reconstructor:
     """Sets up and solves, for a batch that shares its levels. It keeps what the next of that size can use."""
 
     def __init__(self, operator: Operator, settings: Settings) -> None:
+        self._own_graph = settings.graph is not settings.graph_of_the_term
+        settings = replace(settings, graph=settings.graph_of_the_term)
         self._operator, self._settings, self._terms = operator, settings, Terms(operator, settings)
         self._scene = lru_cache(1)(lambda sides: ((sides and operator.patch(sides)) or operator).scene())
         self._field = lru_cache(1)(FieldMean)
@@ -100,7 +105,7 @@ class Reconstructor:
         y = scene.extend(y if self.denoiser is None else single(y))  # a network is no more precise
         operator = scene.operator
         name = settings.solver if isinstance(settings.solver, str) else "own"
-        alone = model and model.validation.get("alone") and levels.white
+        alone = model and (model.validation.get("alone") or settings.effort == "fast") and levels.white
         if alone and _ASK_FOR_NO_SOLVER.issuperset(settings.given):
             name = "none"
         situation = Situation(
@@ -124,11 +129,19 @@ class Reconstructor:
             schedule = replace(
                 schedule, steps=steps["local" if self._operator.structure.averages else "global"]
             )
+        if settings.effort == "fast":
+            schedule = replace(schedule, steps=math.ceil(schedule.steps / 2))
         schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
         solver, words = self._solver(name, recipe, schedule, prediction)
         term, term_words = (
             (None, "none") if solver is None else self._terms(prediction, recipe.smooths, schedule.variance)
         )
+        best = settings.effort == "best" and settings.term and settings.solver == "auto"
+        if self._own_graph or (best and gains_from_own_graph(self._operator, levels.noise)):
+            solver, words["graph"] = (
+                WithOwnGraph(solver, levels.contrast),
+                "the picture's own, after the solver",
+            )
         problem = Problem(Fidelity(operator, y, Sensor(noise=levels.noise)), term, schedule.variance, QUICK)
         choices = {"predictor": model.name if model else prediction.name, **words, "term": term_words}
         return Setup(**vars(prediction), problem=problem, solver=solver, choices=choices)
@@ -143,7 +156,12 @@ class Reconstructor:
         noise = levels.noise if network is None or operator.ill_conditioned else 0.0
         start = mean = self._field(operator, graph, field_weight(graph, noise, levels.contrast))(y)
         if model and network:
-            executor = model.executor(operator.space, model.training["symmetries"])
+            flips, effort = model.training["symmetries"], self._settings.effort
+            # A user's model may have learnt which way is up.
+            every = effort == "best" and self._predictor is None and operator.structure.symmetric
+            executor = model.executor(
+                operator.space, range(len(SYMMETRIES)) if every else flips[: 1 if effort == "fast" else None]
+            )
             start = corrected(executor(network.to(y.device)), mean, levels.noise, operator)
         return Prediction(scene, levels, mean, start, model.validation.get("errors") if model else None)
 

@@ -242,7 +242,10 @@ class Restorer:
         self, recording: Recording, given: Sensor, progress: Progress
     ) -> tuple[Recording, Fit | None]:
         """With more noise if the instrument does not explain the data; and the fit, if it is done."""
-        tuned = set(self.settings.given) - set(_CALIBRATED_OPTIONS) or self._reconstructor.denoiser is None
+        tuned = (
+            set(self.settings.given) - {*_CALIBRATED_OPTIONS, "effort"}
+            or self._reconstructor.denoiser is None
+        )
         if tuned or given.noise is not None or not blurs(self.operator) or self.operator.space.is_volume:
             return recording, None
         small = self._tiles == 1 and math.prod(self.operator.space.sides) <= 4 * _PROBE**2

@@ -22,6 +22,7 @@ SAMPLERS = ("dps", "diffpir", "mpgd")
 GENERATIVE_SOLVERS = ("dip", *SAMPLERS)
 DENOISERS = ("auto", "tv", "wavelet", "drunet", "dncnn")
 _CHOICES = {
+    "effort": ("fast", "default", "best"),
     "solver": ("auto", *SPLITTING_SOLVERS, *GRADIENT_SOLVERS, *GENERATIVE_SOLVERS, "none"),
     "backend": ("auto", "blocks", "dense", "iterative", "filter"),
     "penalty": ("conditional", "null", "residual"),
@@ -44,6 +45,7 @@ class Options(TypedDict, total=False):
     noise: float | None
     sensor: Sensor
     denoise: bool
+    effort: str
     model: str | PathLike[str] | Model
     solver: str | Solver
     denoiser: str | PathLike[str] | Model | Denoiser
@@ -79,6 +81,8 @@ class Settings:
         What is known of how the measurements were recorded.
     denoise
         Remove faint noise too, which is otherwise kept as the picture's grain.
+    effort
+        fast (one pass of a predictor, or half the steps), default, or best (more flips, and the own graph).
     model
         auto (a shipped predictor where one fits), none, or a model from training.
     solver
@@ -102,7 +106,7 @@ class Settings:
     term
         Whether to use the GSNR term.
     graph
-        4nn, 8nn, 8nn-free, plate, colour, sym, rw, identity, or a Laplacian matrix.
+        4nn, 8nn, 8nn-free, plate, colour, sym, rw, identity, own (similar patches), or a Laplacian matrix.
     modes
         Keep only the smoothest null modes: a count, a fraction of the picture's values, or auto.
     backend
@@ -129,6 +133,7 @@ class Settings:
     noise: float | None = None
     sensor: Sensor = field(default_factory=Sensor)
     denoise: bool = False
+    effort: str = "default"
     model: str | PathLike[str] | Model = "auto"
     solver: str | Solver = "auto"
     denoiser: str | PathLike[str] | Model | Denoiser = "auto"
@@ -196,7 +201,16 @@ class Settings:
     def ties_channels(self) -> bool:
         """Whether a user's own model, graph or count of modes speaks of all channels together."""
         named = self.model in ("auto", "none") and self.denoiser in DENOISERS and isinstance(self.solver, str)
-        return not named or bool({"graph", "modes", "diffusion_model"} & set(self.given))
+        return (
+            not named
+            or self.graph_of_the_term is not None
+            or bool({"modes", "diffusion_model"} & set(self.given))
+        )
+
+    @property
+    def graph_of_the_term(self) -> GraphLike | None:
+        """The own graph depends on the picture, so it acts after the solver and leaves the term as it is."""
+        return None if isinstance(self.graph, str) and self.graph == "own" else self.graph
 
     def _without_effect(self) -> dict[str, str]:
         """For each such option, the one that is the cause."""
