@@ -174,14 +174,6 @@ class Instrument:
         pages, picture = self.read(path)
         return self.completed(picture), pages, picture
 
-    def framed(self, restored: np.ndarray) -> np.ndarray:
-        """The user's part of pictures of that shape."""
-        return restored
-
-    def load(self, path: Path) -> tuple[Instrument, np.ndarray, Picture]:
-        """The instrument with whatever the file tells of it, and then what `read` returns."""
-        return self, *self.read(path)
-
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
         """A file's measurements as (pages, C, ...), and the picture whose type their result will have."""
         return self.gathered(picture := self.open(path)), picture
