@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
-from gsnr.graphs.grid import Grid
 from gsnr.linalg.borders import mirrored_index
 from gsnr.linalg.executor import SYMMETRIES, Denoiser, Executor, Region
 from gsnr.networks.compact import CompactNet, Memory
 
-_DEPTH_CONTRAST = 1.5  # slices differ more than colours do, so their differences are shown this much larger
+_DEPTH_CONTRAST = 1.2  # slices differ more than colours do, so their differences are shown this much larger
 
 
 @dataclass(frozen=True)
@@ -80,14 +79,13 @@ class Slabs:
 
 @dataclass(frozen=True)
 class Framewise:
-    """`denoiser` on and near a volume's `frame`. The margin, which may be most of the scene, is only smoothed."""
+    """`denoiser` on and near a volume's `frame`. The margin, which may be most of the scene, is left alone."""
 
     denoiser: Denoiser
     frame: Region
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        grid, near = Grid(weights=(1.0,) * 3), [slice(max(at.start - 2, 0), at.stop + 2) for at in self.frame]
-        result = x.sub(grid(x), alpha=1 / grid.bound)
+        result, near = x.clone(), [slice(max(at.start - 2, 0), at.stop + 2) for at in self.frame]
         result[..., *near] = self.denoiser(x[..., *near], sigma)
         return result
 

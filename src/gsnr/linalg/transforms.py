@@ -107,8 +107,19 @@ def circular_filter(x: Tensor, response: Tensor, dimensions: int = 2) -> Tensor:
     axes = _axes(dimensions)
     if x.is_complex():
         return torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes)
-    spectrum = torch.fft.rfftn(x, dim=axes) * response[..., : x.shape[-1] // 2 + 1]
-    return torch.fft.irfftn(spectrum, x.shape[-dimensions:], axes)
+    half = response[..., : x.shape[-1] // 2 + 1]
+    if x.is_cpu and dimensions == 3:
+        return apply_linear(partial(_filtered_volume, half), partial(_filtered_volume, half.conj()), x)
+    return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * half, x.shape[-dimensions:], axes)
+
+
+def _filtered_volume(response: Tensor, x: Tensor) -> Tensor:
+    """SciPy can transform in place, which on a large volume takes half of torch's time."""
+    workers = torch.get_num_threads()
+    spectrum = scipy.fft.rfftn(x.numpy(force=True), axes=_axes(3), workers=workers)
+    torch.from_numpy(spectrum).mul_(response)
+    spectrum = scipy.fft.ifftn(spectrum, axes=(-3, -2), overwrite_x=True, workers=workers)
+    return torch.from_numpy(scipy.fft.irfft(spectrum, x.shape[-1], workers=workers))
 
 
 def fast_length(at_least: int, multiple: int = 1) -> int:

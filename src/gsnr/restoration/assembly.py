@@ -65,12 +65,9 @@ def generative_solver(name: str, settings: Settings, space: Space) -> Solver:
     return sampler(prior, settings.steps or steps, settings.seed, guidance, last)
 
 
-T = dict(K=16, kp=0.3)
-
-
 def _inner_steps(levels: Levels) -> int:
     """Brighter pictures hold finer detail, which takes more steps to reach."""
-    return round(T["K"] * min(levels.contrast / levels.noise / 4, 6) ** T["kp"])
+    return round(16 * min(levels.contrast / levels.noise / 4, 6) ** 0.3)
 
 
 def plug_and_play(
@@ -117,7 +114,12 @@ def plug_and_play(
     if recipe.accelerated:
         in_turn: list[Denoiser] = [executor(scaled)]
         if isinstance(denoiser, CompactNet):  # which takes colours, whatever it was last trained on
-            in_turn = [Slabs(replace(executor, apart=False)(scaled), shift) for shift in range(3)]
+            in_turn = [
+                Slabs(
+                    replace(executor, apart=False, symmetries=flips if flips[1:] else [turn])(scaled), shift
+                )
+                for shift, turn in enumerate((0, 3, 5))
+            ]
         framed = [Framewise(one, prediction.scene.frame) for one in in_turn]
         return Accelerated(framed, schedule.strengths, schedule.pull, _inner_steps(prediction.levels)), label
     denoiser = executor(scaled)

@@ -56,14 +56,11 @@ def learned(operator: Operator, levels: Levels, solver: str) -> Schedule:
     return Schedule(max(first, 2 * last) * contrast, last * contrast, steps, 2.0, levels.noise**2)
 
 
-T = dict(s0=4, s1=1.8, n=6, pull=8)
-
-
 def deconvolving(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For photon counts from a blurred volume. Its haze hides most of its contrast, so σ is far larger."""
     levels = _floored(operator, levels)[0]
     usual = math.sqrt(levels.noise * levels.contrast)
-    return Schedule(T["s0"] * usual, T["s1"] * usual, T["n"], T["pull"], levels.noise**2)
+    return Schedule(8 * usual, 1.3 * usual, 6, 6.0, levels.noise**2)
 
 
 def projecting(operator: Operator, levels: Levels, solver: str) -> Schedule:

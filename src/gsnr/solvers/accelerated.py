@@ -7,12 +7,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from gsnr.linalg.executor import Denoiser
 from gsnr.objective.emission import Emission
 from gsnr.objective.problem import Problem
-from gsnr.linalg.executor import Denoiser
 
 _DELAY = 1.5  # steps, after which the momentum is a half
 _OVERSTEP = 0.5  # of Kim and Fessler's second momentum; all of it would need the exact curvature
+_FREEDOM = 0.3  # the power of a voxel's brightness by which its tie loosens
 _SETTLING = 2  # steps at the end, which put back the light that denoising took from bright spots
 
 
@@ -37,15 +38,14 @@ class Accelerated:
         x = ahead = anchor = x.maximum(floor)
         taken = 0
         for stage, sigma in enumerate(self.strengths, 1):
-            tie = problem.variance / (self.pull * sigma**2)
-            anchor = anchor if problem.term is None else problem.term.prox(anchor, 1 / tie, problem.effort)
+            step = self.pull * sigma**2 / problem.variance
+            tie = _ties(anchor) / step
+            anchor = anchor if problem.term is None else problem.term.prox(anchor, step, problem.effort)
             rate = (fit.curvature + tie).reciprocal()
             for _ in range(self.inner):
-                slope = fit.descent(ahead).add_(ahead, alpha=tie).sub_(anchor, alpha=tie)
-                following, momentum = (
-                    ahead.addcmul(rate, slope, value=-1).clamp_min_(floor),
-                    taken / (taken + _DELAY),
-                )
+                slope = fit.descent(ahead).addcmul_(tie, ahead).addcmul_(tie, anchor, value=-1)
+                following = slope.mul_(rate).neg_().add_(ahead).clamp_min_(floor)
+                momentum = taken / (taken + _DELAY)
                 extra = _OVERSTEP * momentum
                 ahead = (following * (1 + momentum + extra)).sub_(x, alpha=momentum).sub_(ahead, alpha=extra)
                 x, ahead, taken = following, ahead.clamp_min_(floor), taken + 1
@@ -53,3 +53,10 @@ class Accelerated:
             for _ in range(_SETTLING if stage == len(self) else 0):
                 anchor = anchor.addcmul(rate, fit.descent(anchor), value=-1).maximum(floor)
             yield anchor
+
+
+def _ties(anchor: Tensor) -> Tensor:
+    """How firmly each voxel is held. A denoiser is surer of the dark than of what stands out from it."""
+    level = anchor.detach().clamp_min(0)
+    level.add_(0.1 * level.mean() + 1e-9)
+    return level.div_(level.square().mean() / level.mean()).pow_(-_FREEDOM)
