@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import oracle
+import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 import torch
@@ -30,6 +31,10 @@ PHASES = np.exp(6j * _random.random(COLOUR)) * KNOWN_BY_CHANNEL
 POSITIONS = _random.random((18, 2)) - 0.5
 MAPS = _random.standard_normal((2, 2, *GREY)) + 1j * _random.standard_normal((2, 2, *GREY))
 LINES = np.broadcast_to(np.arange(9) % 3 == 1, GREY)
+
+VOLUME = (2, 4, 4, 6)
+ROUND = np.multiply.outer([1, 3, 1], GAUSSIAN)
+TILTED, KNOWN_VOXELS = _random.random((3, 2, 3)) + 0.5, _random.random(VOLUME[1:]) < 0.5
 
 
 @dataclass
@@ -135,6 +140,22 @@ INSTRUMENTS = {
     "blur mirror colour": _blur(COLOUR, GAUSSIAN, "mirror"),
     "blur periodic": _blur(GREY, LOPSIDED, "periodic"),
     "blur lopsided": _blur(GREY, LOPSIDED, "mirror", lambda: oracle.convolution(GREY, LOPSIDED, 1, "wrap")),
+    "box x2 volume": Instrument(lambda: gsnr.Downsample(VOLUME, 2, "box"), lambda: oracle.box(VOLUME, 2)),
+    "bicubic x2 volume": Instrument(lambda: gsnr.Downsample(VOLUME, 2), lambda: oracle.bicubic(VOLUME, 2)),
+    "blur volume": _blur(VOLUME, ROUND, "unknown"),
+    "blur periodic volume": _blur(VOLUME, TILTED, "periodic"),
+    "mask volume": Instrument(
+        lambda: gsnr.Mask(VOLUME, KNOWN_VOXELS), lambda: oracle.mask(VOLUME, KNOWN_VOXELS)
+    ),
+    "by channel": Instrument(
+        lambda: gsnr.ByChannel(
+            [gsnr.Blur((1, *VOLUME[1:]), psf, "periodic", 0.1) for psf in (ROUND, TILTED)]
+        ),
+        lambda: scipy.linalg.block_diag(
+            *(oracle.convolution((1, *VOLUME[1:]), psf, 1, "wrap") for psf in (ROUND, TILTED))
+        ),
+        0.1,
+    ),
     "bayer RGGB": _bayer((3, 8, 10), "RGGB"),
     "bayer GBRG": _bayer((3, 6, 4), "GBRG"),
     "bayer GRBG": _bayer((3, 2, 12), "GRBG"),

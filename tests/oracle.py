@@ -1,5 +1,6 @@
 """Dense float64 matrices from the definitions, by NumPy and SciPy alone. Pixels are in row-major order."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -13,21 +14,25 @@ def matrix_of(function, shape):
 
 
 def on_channels(matrix, shape):
-    return np.kron(np.eye(shape[0]), matrix) if len(shape) == 3 else matrix
+    return np.kron(np.eye(shape[0]), matrix) if len(shape) >= 3 else matrix
+
+
+def sides_of(shape):
+    return shape[1:] if len(shape) == 4 else shape[-2:]
 
 
 def convolution(shape, kernel, scale=1, mode="reflect"):
     kernel, first = np.asarray(kernel) / np.sum(kernel), (scale - 1) // 2
 
     def apply(x):
-        return scipy.ndimage.convolve(x, kernel, mode=mode)[first::scale, first::scale]
+        return scipy.ndimage.convolve(x, kernel, mode=mode)[(slice(first, None, scale),) * x.ndim]
 
-    return on_channels(matrix_of(apply, shape[-2:]), shape)
+    return on_channels(matrix_of(apply, sides_of(shape)), shape)
 
 
 def box(shape, scale):
-    down, across = (np.kron(np.eye(size // scale), np.full(scale, 1 / scale)) for size in shape[-2:])
-    return on_channels(np.kron(down, across), shape)
+    axes = (np.kron(np.eye(size // scale), np.full(scale, 1 / scale)) for size in sides_of(shape))
+    return on_channels(functools.reduce(np.kron, axes), shape)
 
 
 def bicubic(shape, scale):
@@ -42,7 +47,7 @@ def bicubic(shape, scale):
             matrix[row, min(folded, 2 * size - 1 - folded)] += weight / scale * (d < 2)
         return matrix
 
-    return on_channels(np.kron(axis(shape[-2]), axis(shape[-1])), shape)
+    return on_channels(functools.reduce(np.kron, map(axis, sides_of(shape))), shape)
 
 
 def mask(shape, known):
@@ -125,9 +130,17 @@ def grid(sides, neighbours=4, border="free", diagonal=2**-0.5):
     return np.diag(joined.sum(1)) - joined
 
 
-def laplacian(name, shape, border="mirror", a=0.1):
-    """The graph of this name, on all the channels of `shape`."""
-    sides, four = shape[-2:], grid(shape[-2:], 4, border)
+def laplacian(name, shape, border="mirror", a=0.1, across=1.0):
+    """The graph of this name, on all the channels of `shape`. Edges between slices weigh `across`."""
+
+    def joined_in_depth(plane):
+        if len(shape) < 4:
+            return plane
+        return np.kron(np.eye(shape[1]), plane) + across * np.kron(
+            grid((shape[1], 1), 4, border), np.eye(len(plane))
+        )
+
+    sides, four = shape[-2:], joined_in_depth(grid(shape[-2:], 4, border))
     if name in ("plate", "colour"):
         matrix = four @ four + 0.3 * four
         if name == "colour":
@@ -138,7 +151,7 @@ def laplacian(name, shape, border="mirror", a=0.1):
         walk = joined / (np.sqrt(np.outer(degrees, degrees)) if name == "sym" else degrees[:, None])
         matrix = np.eye(len(walk)) - (walk + walk.T) / 2
     elif name in ("8nn", "8nn-free"):
-        matrix = grid(sides, 8, border if name == "8nn" else "free")
+        matrix = joined_in_depth(grid(sides, 8, border if name == "8nn" else "free"))
     else:
         matrix = {"4nn": four, "identity": np.eye(len(four))}[name]
     return on_channels(matrix, shape)
