@@ -100,7 +100,7 @@ def test_train_evaluate_and_use_a_model(command):
     Path("truths").mkdir()
     for seed in range(4):
         imagej(f"truths/{seed}.tif", specimen((8, 32, 32), 0.9, seed).astype(np.float32))
-    command("train truths -o m.safetensors --blur psf.tif --noise 0.005 --steps 2")
+    command("train truths -o m.safetensors --blur psf.tif --noise 0.005 --epochs 1")
     assert "gsnr" in command("evaluate truths/0.tif --blur psf.tif --noise 0.005 --model m.safetensors")
     command("restore y.tif -o x.tif --blur psf.tif --model m.safetensors --steps 2")
     assert decibels(tifffile.imread("x.tif"), TRUTH) > decibels(STACK, TRUTH)

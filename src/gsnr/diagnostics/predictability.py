@@ -84,7 +84,7 @@ _Matrices = tuple[Tensor, Tensor, Tensor, Callable[[Tensor], Tensor]]
 def _on_all_channels(spectrum: Spectrum, x: Tensor) -> Tensor:
     operator = spectrum.operator
     planes = x.reshape(len(x), -1, *operator.space.sides)
-    return planes.expand(-1, operator.space.channels, -1, -1).reshape(-1, *operator.shape)
+    return planes.expand(-1, operator.space.channels, *operator.space.sides).reshape(-1, *operator.shape)
 
 
 def _blocks(spectrum: Spectrum) -> _Matrices:

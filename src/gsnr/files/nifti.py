@@ -4,6 +4,7 @@ import gzip
 from contextlib import nullcontext
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,17 @@ SIGNATURE = rb"\x5c\x01\0\0|\0\0\x01\x5c|\x1c\x02\0\0|\0\0\x02\x1c|\x1f\x8b"
 
 
 def read_nifti(path: Path) -> Picture:
-    image = import_extra("nibabel", "nifti").load(path, mmap=False)
+    nibabel = import_extra("nibabel", "nifti")
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    # nibabel's own loader goes by the name, which a file that is still being saved does not have.
+    with gzip.open(path) if packed else path.open("rb") as stream:
+        second = nibabel.Nifti2Header.may_contain_header(stream.read(nibabel.Nifti2Header.sizeof_hdr))
+        stream.seek(0)
+        return _picture(path, (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(stream))
+
+
+def _picture(path: Path, image: Any) -> Picture:
     width, height, depth, times, channels, *more = (*image.shape, 1, 1, 1, 1)
     if prod(more) > 1 or image.get_data_dtype().kind not in "iufc":
         raise InputError(f"{path} holds {image.get_data_dtype()} of shape {image.shape}; save plain volumes")

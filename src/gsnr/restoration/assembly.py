@@ -45,7 +45,10 @@ class Unrolled(pnp.ADMM):
     executor: Executor = field(default_factory=Executor)
 
     def __call__(self, problem: Problem, x: Tensor) -> Iterator[Tensor]:
-        recurrent = Recurrent(cast(CompactNet, self.denoiser), self.executor)
+        operator, network = problem.fidelity.operator, cast(CompactNet, self.denoiser)
+        recurrent: Denoiser = Recurrent(network, self.executor)
+        if operator.space.is_volume and operator.structure.selects:  # a whole slice may be missing
+            recurrent = Slabs(Recurrent(network, replace(self.executor, apart=False)))
         return pnp.ADMM(recurrent, self.strengths, self.pull)(problem, x)
 
 

@@ -25,7 +25,7 @@ from gsnr.sensors.variance import curve_of, even_noise
 
 _FAINT = 8  # times the range; on a higher level than this, single precision would lose the picture
 _CONFIRMED = 0.7
-_READ_VARIANCE = 6  # photons², of a scientific camera; a higher dark level is likely haze
+_READ_VARIANCE = 3  # photons², of a scientific camera; a higher dark level is likely haze
 _ALIASED = "the picture was reduced with no filter, or drawn pixel by pixel, so the result is gentler"
 _WHITE_NOISE = Sensor(gain=0, offset=0, saturation=math.inf, black=-math.inf, light="coded", outliers=False)
 
@@ -204,7 +204,8 @@ def record(
     elif given.black is None:  # no photons is a count like any other
         sensor = replace(sensor, black=-math.inf)
     floors = [np.min(sensor.offset or 0).item()] if of_light or counts or given.offset else []
-    if levels.noise and not as_is and (view := _planes(seen, operator)) and view[1].all():
+    # Haze can lift all of a stack above its dark level, which only the photon noise then tells.
+    if levels.noise and not (as_is or emission) and (view := _planes(seen, operator)) and view[1].all():
         floors.append(background(view[0]) * scale + origin)
     if not (counts or linear) and _is_crushed(y, operator, sensor):
         floors = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from cyclopts import Parameter, Token
@@ -26,7 +26,10 @@ def _words(_: type, tokens: Sequence[Token]) -> str | tuple[str, ...]:
     return tokens[0].value if len(tokens) == 1 else tuple(token.value for token in tokens)
 
 
-Repeatable = Annotated[Any, Parameter(converter=_words, allow_repeating=True, n_tokens=1)]
+if TYPE_CHECKING:
+    type Repeatable = str | tuple[str, ...] | None
+else:  # the parser keeps every occurrence only of an option that is typed as a tuple
+    Repeatable = Annotated[tuple[str, ...], Parameter(converter=_words, negative=())]
 
 
 def _listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
