@@ -120,7 +120,7 @@ def test_tiles_leave_no_seam(monkeypatch):
     truth, shown = specimen((6, 24, 160)), []
     y, operator = exposed(truth), gsnr.Blur(truth.shape, PSF)
     whole = gsnr.restore(y, operator, steps=3)
-    monkeypatch.setattr(executor, "VOXELS", 6 * 60**2)
+    monkeypatch.setattr(executor, "VOXELS", 1)
     tiled = gsnr.restore(y, operator, steps=3, progress=shown.append)
     assert tiled.choices["tiles"] == "2" and shown == sorted(shown) and shown[-1] == 1
     assert decibels(tiled.image, truth) > decibels(whole.image, truth) - 0.2

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from operator import add
 from typing import Any, cast
 
 import torch
@@ -18,7 +19,8 @@ type Denoiser = Callable[[Tensor, float], Tensor]
 # (transpose, axes to flip), ordered so that the first 2 and the first 4 are groups of their own
 SYMMETRIES = [(turn, flips) for flips in ((), (-2, -1), (-1,), (-2,)) for turn in (False, True)]
 TILE = 640
-VOXELS = 2**24  # of a volume's tile
+VOXELS = 36 * 2**20  # of a volume's tile, with all that is solved around it
+_DEEPEST, _NARROWEST = 256, 64  # of such a tile
 _VALUES_AT_ONCE = 2**20  # of a batch; more would only push each other out of the cache
 _TILE_PER_MARGIN = 8  # at least, so that overlaps stay a small part of the work
 
@@ -74,6 +76,8 @@ class Executor:
         Whether the function gets each channel, and each slice of a volume, as a grey picture of its own.
     tile
         A tile's side, if the function asks for one.
+    beyond
+        By how much the function widens each side of a volume's tile.
     """
 
     period: int = 1
@@ -81,16 +85,19 @@ class Executor:
     symmetries: Sequence[int] = (0,)
     apart: bool = False
     tile: int | None = None
+    beyond: Sequence[int] = (0, 0, 0)
 
     def spans(self, sides: Sequence[int]) -> list[list[slice]]:
         """The tiles along each of `sides`. A picture no larger than two tiles stays whole."""
         tile = self.tile or max(TILE, _TILE_PER_MARGIN * (self.margin or 0))
-        most = 2 * tile ** len(sides)
-        if len(sides) == 3 and not self.tile:  # a thin stack keeps its whole depth
-            tile, most = round(max((VOXELS / sides[0]) ** 0.5, VOXELS ** (1 / 3))), VOXELS
-        if self.margin is None or math.prod(sides) <= most:
+        tiles, fits = [tile] * len(sides), math.prod(sides) <= 2 * tile ** len(sides)
+        if len(sides) == 3 and self.margin and not self.tile:  # a thin stack keeps its whole depth
+            depth = min(sides[0], _DEEPEST + 2 * self.margin) + self.beyond[0]
+            tile = max(math.isqrt(VOXELS // depth) - max(self.beyond[1:]) - 2 * self.margin, _NARROWEST)
+            tiles, fits = [_DEEPEST, tile, tile], math.prod(map(add, sides, self.beyond)) <= VOXELS
+        if self.margin is None or fits:
             return [[slice(0, side)] for side in sides]
-        return [spans(side, tile, self.margin, self.period) for side in sides]
+        return [spans(side, tile, self.margin, self.period) for side, tile in zip(sides, tiles, strict=True)]
 
     def blend(self, run: Callable[[Region], Tensor], sides: Sequence[int]) -> Tensor:
         """The picture (..., *`sides`) of which `run(where)` gives a part."""

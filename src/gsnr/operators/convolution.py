@@ -196,9 +196,12 @@ class Framed(Operator):
             core.measured_shape,
             Structure(observed.ndim == core.space.dimensions, observed=self._observed),
         )
-        self._weights = Constant(observed.double())
-        self._hidden, self._axes = Constant((~observed).flatten().nonzero()[:, 0]), observed.ndim
-        self.threshold = core.threshold
+        self._weights = Constant(observed.float())
+        self._axes, self.threshold = observed.ndim, core.threshold
+
+    @cached_property
+    def _hidden(self) -> Constant:
+        return Constant((~self._observed.value).flatten().nonzero()[:, 0])
 
     def forward(self, x: Tensor) -> Tensor:
         return self._core.forward(x) * self._weights.like(x)
@@ -255,7 +258,7 @@ class Framed(Operator):
         return planes.reshape(*lead, *space.sides)
 
     def power_spectrum(self) -> Tensor:
-        return self._core.power_spectrum() * self._weights.value.mean()
+        return self._core.power_spectrum() * self._weights.value.mean(dtype=torch.float64)
 
 
 def framed(convolution: Convolution, known: Tensor | None = None, spread: LinearMap = lambda y: y) -> Scene:

@@ -1,6 +1,7 @@
 """The main call: from a user's arrays to a result, picture by picture and tile by tile."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -66,9 +67,13 @@ class Restorer:
         # A count of modes, or a user's own Laplacian, speaks of the whole picture.
         whole = isinstance(self.settings.modes, int) or hasattr(self.settings.graph, "shape")
         margin = max(_LEAST_MARGIN[operator.ill_conditioned], 3 * structure.reach)
+        beyond: Sequence[int] = (0, 0, 0)
         if operator.space.is_volume:  # whose tiles would otherwise be mostly margin
-            margin = max(_LEAST_MARGIN[False], structure.reach)
-        self._executor = Executor(structure.period, margin if structure.repeats and not whole else None)
+            margin = max(_LEAST_MARGIN[False], structure.reach // 2)
+            beyond = beyond if structure.kernel is None else structure.kernel.shape
+        self._executor = Executor(
+            structure.period, margin if structure.repeats and not whole else None, beyond=beyond
+        )
         spans = self._executor.spans(operator.space.sides)
         self._tiles, self._denoises = (
             math.prod(map(len, spans)),
@@ -80,8 +85,8 @@ class Restorer:
         self._channels = [restorers[one] for one in apart]
         copies = _PICTURES_IN_MEMORY[self._tiles > 1 or (operator.space.is_volume and bool(apart))]
         size = 4 * operator.space.size * copies
-        if operator.space.is_volume and structure.kernel is not None:  # a PSF's margin may dwarf a tile
-            scene = (parts[0].stop + taps for parts, taps in zip(spans, structure.kernel.shape, strict=True))
+        if operator.space.is_volume:  # a PSF's margin may dwarf a tile
+            scene = (parts[0].stop + more for parts, more in zip(spans, beyond, strict=True))
             size += 4 * math.prod(scene) * _PICTURES_IN_MEMORY[False]
         require_memory(size, f"a picture of {operator.shape}", "crop it")
 
