@@ -50,9 +50,11 @@ class Terms:
         errors, form, power = prediction.trusted, settings.penalty, operator.norm**2
         if not settings.term:
             return None, "none"
-        if operator.nullity == 0 and settings.modes is None:
+        wanted = self._asked or errors or smooths
+        # Counting a volume's null space takes as much memory as restoring it.
+        if (wanted or not operator.space.is_volume) and operator.nullity == 0 and settings.modes is None:
             return None, "not needed, as the instrument hides nothing"
-        if not (self._asked or errors or smooths):
+        if not wanted:
             if prediction.errors:
                 return (
                     None,
