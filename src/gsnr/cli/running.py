@@ -89,11 +89,12 @@ class Request:
 
     def _named_files(self) -> dict[str, Path]:
         names = *self.instrument.readers, "model", "denoiser", "graph"
-        paths = {name: file_of(text) for name in names if (text := self.options.get(name))}
-        for name in (
-            name for name in names if isinstance(self.options.get(name), tuple)
-        ):  # a repeated option
-            paths |= {f"{name} {n}": file_of(text) for n, text in enumerate(self.options[name])}
+        paths = {}
+        for name in names:
+            if isinstance(given := self.options.get(name), tuple):  # a repeated option
+                paths |= {f"{name} {n}": file_of(text) for n, text in enumerate(given)}
+            elif given:
+                paths[name] = file_of(given)
         return {name: path for name, path in paths.items() if path.is_file()}
 
 
