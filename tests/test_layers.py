@@ -19,7 +19,7 @@ PACKAGE = Path(gsnr.__file__).parent
 LAYERS = """
 errors>linalg>space
 operators sensors graphs networks files
-modes>objective denoisers
+modes>objective denoisers blind
 predictors solvers models
 uncertainty>restoration
 diagnostics>training>evaluation

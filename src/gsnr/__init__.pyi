@@ -35,6 +35,7 @@ from .operators.matrix import Matrix as Matrix
 from .operators.radon import Radon as Radon
 from .operators.trajectory import Trajectory as Trajectory
 from .restoration.export import to_deepinv as to_deepinv
+from .restoration.psf import estimate_psf as estimate_psf
 from .restoration.restorer import Restorer as Restorer, restore as restore
 from .restoration.result import Result as Result
 from .restoration.settings import Settings as Settings

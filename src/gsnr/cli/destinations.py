@@ -35,7 +35,7 @@ def batch_tasks(
     for source, stem in zip(sources, _distinct_stems(sources), strict=True):
         suffix = suffix_of(source)
         bars = suffix if suffix in (".npy", *FITS_SUFFIXES) else ".tif"
-        suffixes = {"result": suffix, "error_bars": bars, "report": ".html"}
+        suffixes = {"result": suffix, "error_bars": bars, "psf": ".tif", "report": ".html"}
         outputs = {role: folder / (stem + suffixes[role]) for role, folder in folders.items()}
         tasks.append(Task(source, outputs, overwrite, folders["result"] / RECEIPTS / (stem + suffix), recipe))
     return tasks

@@ -43,6 +43,7 @@ from gsnr.files import (
     widened,
     with_restored_alpha,
 )
+from gsnr.files.hyperstack import Hyperstack
 from gsnr.restoration.settings import DENOISERS, Progress, Settings
 
 _SIZES_KEPT = 8
@@ -58,6 +59,7 @@ def restore(
     format: Format | None = None,
     floats: Annotated[bool, Parameter(name="--float")] = False,
     error_bars: Path | None = None,
+    save_psf: Path | None = None,
     report: Path | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -78,6 +80,8 @@ def restore(
         Write a TIFF of floats in the input's counts, with no rounding or clipping.
     error_bars
         Also write the half-width of each value's 90% interval, as .tif, .fits or .npy. For a folder, a folder.
+    save_psf
+        Also write the PSF that was used, as .tif, .fits or .npy. For a folder, a folder.
     report
         Also write an HTML page on what was measured and what was inferred. For a folder, a folder.
     overwrite
@@ -93,7 +97,7 @@ def restore(
     options = keywords(solving)
     if scheduler is not None:
         options |= _absolute_paths(options)
-    outputs = {"result": output, "error_bars": error_bars, "report": report}
+    outputs = {"result": output, "error_bars": error_bars, "psf": save_psf, "report": report}
     given = {role: path for role, path in outputs.items() if path is not None}
     stated = typed(measuring) | typed(solving) | {"device": None} | ({"float": True} if floats else {})
     request = Request(source, given, format, overwrite, instrument, stated, True)
@@ -133,7 +137,7 @@ class Restoring:
         )
         pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
         result = restorer(pages, progress, measured.sensor)
-        picture = self._with_alpha(measured, measured.finish(result.image))
+        picture = self._with_alpha(measured, measured.finish(result.image), result)
         stored, notes = _stored(picture, task.outputs["result"], result, self._floats)
         if measured.gaps is not None:
             notes["missing"] = f"{measured.gaps.sum():,} blank values were filled"
@@ -149,18 +153,24 @@ class Restoring:
                 )
                 bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack, colour=picture.colour)
                 encode_picture(staged["error_bars"], bars_picture, task.outputs["error_bars"])
+            if "psf" in staged:
+                encode_picture(staged["psf"], _psf_picture(parts, len(measured.shape) - 1), task.outputs["psf"])
             if "report" in staged:
                 name = task.source.name + (f", page 1 of {len(parts)}" if len(parts) > 1 else "")
                 page = gsnr.report.restoration_page(name, pages[0], restorer.operator, parts[0])
                 staged["report"].write_bytes(page.encode(errors="backslashreplace"))
         return summary(measured, picture, parts, notes)
 
-    def _with_alpha(self, measured: Measured, picture: Picture) -> Picture:
+    def _with_alpha(self, measured: Measured, picture: Picture, result: gsnr.Result) -> Picture:
         source = measured.source
         if source is None or source.alpha is None or not (measured.instrument.mixes and has_outline(source)):
             return picture
+        found = result.operator and (result.operator.channels_apart() or [result.operator.with_channels(1)])[0]
+        if found and found.is_identity:
+            return picture
         restorer = gsnr.Restorer(
-            measured.instrument.operator((1, *measured.shape[1:])),
+            found or measured.instrument.operator((1, *measured.shape[1:])),
+            fixed_psf=True,
             device=self._options.get("device"),
             **({} if self._options.get("denoiser", "auto") == "auto" else _TRAINING_FREE),
         )
@@ -177,6 +187,11 @@ class Restoring:
         if not self._instrument.encodes:  # the result will span about the same values
             pages = measured.source.pixels if measured.pages.ndim > 4 and measured.source else measured.pages
             check_writable(task.outputs["result"], Picture(pages, measured.blank.dtype), overwrite=True)
+        if psf := task.outputs.get("psf"):
+            if not (getattr(self._instrument, "blur", None) or getattr(self._instrument, "kernel", None) == "auto"):
+                raise InputError("--save-psf needs --blur or --kernel auto; add one, or drop it")
+            if not _holds_counts(psf) and psf.suffix.lower() != ".npy":
+                raise InputError(f"a PSF is floats, which {psf} cannot hold; write .tif or .npy")
         if bars := task.outputs.get("error_bars"):
             if is_raw(task.source):
                 raise InputError(
@@ -204,6 +219,20 @@ def _new_restorer(
         operator = operator.with_channels(3, colour=False)
     operator = operator if gaps is None else around_gaps(operator, gaps)
     return gsnr.Restorer(operator, denoise=instrument.denoise, error_bars=error_bars, **options)
+
+
+def _psf_picture(parts: Sequence[gsnr.Result], dimensions: int) -> Picture:
+    """Each page's PSF; or the first volume's, whose slices are the pages."""
+    from gsnr.restoration.result import stacked_psfs
+
+    psfs = [np.ones((1,) * dimensions) if part.psf is None else part.psf for part in parts]
+    psfs = [np.array(psf, np.float32, ndmin=dimensions + 1) for psf in psfs]
+    if dimensions == 3:
+        stack = Hyperstack("imagej", "Z", psfs[0].shape[1:2])
+        return Picture(psfs[0].swapaxes(0, 1), np.dtype(np.float32), hyperstack=stack, colour=False)
+    channels = max(map(len, psfs))
+    pages = stacked_psfs([np.broadcast_to(psf, (channels, *psf.shape[1:])) for psf in psfs])
+    return Picture(pages, np.dtype(np.float32), colour=False)
 
 
 def _holds_counts(path: Path) -> bool:
@@ -244,6 +273,6 @@ def _as_saved(
     pixels = pixels.reshape(len(parts), -1, *measured.shape[1:])[:, : measured.shape[0]]
     pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
     return [
-        replace(part, residual=restorer.residual(x, y, part.sensor))
+        replace(part, residual=(gsnr.Restorer(part.operator) if part.operator else restorer).residual(x, y, part.sensor))
         for part, x, y in zip(parts, pixels, pages, strict=True)
     ]

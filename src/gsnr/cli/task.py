@@ -20,7 +20,7 @@ def digest(path: Path) -> str:
 @dataclass(frozen=True, eq=False)
 class Task:
     source: Path
-    outputs: dict[str, Path]  # "result", and any of "error_bars" and "report"
+    outputs: dict[str, Path]  # "result", and any of "error_bars", "psf" and "report"
     overwrite: bool = False
     receipt: Path | None = None  # only the files of a batch have one
     recipe: str = ""  # stands for the options, and for the contents of the files that they name

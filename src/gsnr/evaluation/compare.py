@@ -21,7 +21,7 @@ from gsnr.linalg.arrays import Data, to_tensor
 from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.hardware import pick_device
 from gsnr.models.model import Model
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 from gsnr.restoration.settings import Options, Progress, Settings, silent
 from gsnr.restoration.simulation import simulate
 from gsnr.sensors.sensor import Sensor
@@ -150,6 +150,7 @@ def evaluate(
         See `Settings`. The noise is added to the measurements. The rest go to each method that
         has a use for them.
     """
+    check_operator(operator)
     noise = options.pop("noise", None) or Settings(sensor=options.get("sensor", Sensor())).white_noise or 0.0
     chosen = {label: Method.of(spec, dict(options), generator) for label, spec in _labelled(methods).items()}
     if not chosen:

@@ -7,9 +7,7 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.files.arrays import is_drawing, read_array
 from gsnr.files.reader import read_picture
-
-MAX_SIGMA = 500
-_RADIUS_IN_SIGMAS = 4
+from gsnr.files.shapes import named_shape
 
 
 class Kernels(NamedTuple):
@@ -37,9 +35,9 @@ def read_kernels(spec: str) -> Kernels:
 
 
 def read_kernel(spec: str, dimensions: int = 2) -> np.ndarray:
-    """A float64 kernel of up to these `dimensions` from a file, as stored, or from `gaussian:SIGMA` in pixels."""
-    name, _, sigma = str(spec).partition(":")
-    return _gaussian(sigma) if name.lower() == "gaussian" else _checked(spec, read_array(spec), dimensions)
+    """A float64 kernel of up to these `dimensions`: a file's as stored, or a shape such as `disc:4`."""
+    shape = named_shape(str(spec))
+    return _checked(spec, read_array(spec), dimensions) if shape is None else shape
 
 
 def _checked(spec: str, kernel: np.ndarray, dimensions: int) -> np.ndarray:
@@ -54,18 +52,3 @@ def _checked(spec: str, kernel: np.ndarray, dimensions: int) -> np.ndarray:
     if not np.isfinite(kernel).all():
         raise InputError(f"the kernel {spec} holds NaN or infinity; replace them with numbers")
     return np.atleast_2d(kernel).astype(np.float64)
-
-
-def _gaussian(text: str) -> np.ndarray:
-    try:
-        sigma = float(text)
-    except ValueError:
-        sigma = np.nan
-    if not 0 < sigma <= MAX_SIGMA:
-        raise InputError(
-            f"a Gaussian's sigma must be above 0 and at most {MAX_SIGMA} pixels, not {text!r}; "
-            "write it as in gaussian:1.6"
-        )
-    radius = int(_RADIUS_IN_SIGMAS * sigma + 0.5)
-    profile = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return np.outer(profile, profile) / profile.sum() ** 2

@@ -1,7 +1,7 @@
 """Graphs that join each pixel to its neighbours."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -221,3 +221,19 @@ class Colour(Graph):
     def check(self, shape: tuple[int, ...]) -> None:
         if shape[:-2] != (3,):
             raise InputError(f"the colour graph needs pictures (3, H, W), not {shape}; choose plate or 4nn")
+
+
+def busiest(plane: Tensor, sides: Sequence[int], period: int = 1, avoided: Tensor | None = None) -> list[int]:
+    """The corner, on a multiple of `period`, of the part of (h, w) with these `sides` that has most edges."""
+    step = period * math.ceil(min(sides) / 16 / period)
+    coarse = functional.avg_pool2d(plane[None].abs(), step, ceil_mode=True)
+    detail = Grid()(coarse).abs()
+    if avoided is not None:
+        near = functional.max_pool2d(functional.max_pool2d(avoided[None].float(), step, ceil_mode=True), 3, 1, 1)
+        detail = detail * (1 - 1.5 * (near > 0.5))
+    sums = functional.avg_pool2d(detail, [max(side // step, 1) for side in sides], 1)[0]
+    corner = divmod(int(sums.argmax()), sums.shape[1])
+    return [
+        min(at * step, (whole - side) // period * period)
+        for at, whole, side in zip(corner, plane.shape, sides, strict=True)
+    ]

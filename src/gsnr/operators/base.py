@@ -125,6 +125,7 @@ class Operator(ABC):
         What is known of the map, if anything.
     """
 
+    blind = False  # its PSF is yet to be estimated, so it can only restore
     direct = False  # `inverse` is a closed form
     tolerance = 1e-14  # the relative accuracy that iterating on it can reach
     threshold = 0.0  # directions weaker than this share of ‖H‖ count as unseen; at 0 the null space is exact
@@ -198,6 +199,7 @@ class Operator(ABC):
 
     def __call__(self, x: Array) -> Array:
         """H `x`."""
+        check_operator(self)
         return checked_map(self.forward, self.space.batch, x)
 
     def adjoint(self, y: Array) -> Array:
@@ -221,8 +223,17 @@ class Operator(ABC):
         known = observed.like(y)
         return y * known if y.detach().sum().isfinite() else torch.where(known, y, 0), batch
 
+    @property
+    def psf(self) -> Tensor | None:
+        """The blur that a user stated, or that stands in until it is estimated."""
+        return None
+
+    def with_psf(self, psf: Tensor | None) -> Operator | None:
+        """The same instrument with another `psf`. With none, it is what is left, if anything is."""
+        return self
+
     def __matmul__(self, inner: Operator) -> Operator:
-        check_operator(inner)
+        check_operator(inner, blind=True)
         return Product(self, inner)
 
     @cached_property
@@ -339,7 +350,7 @@ class Product(Operator):
         if first.complex_measurements and last.complex_measurements and not outer.space.is_complex:
             raise InputError("the left operator takes real pictures, but the right one gives complex ones")
         super().__init__(inner.space, outer.measured_shape, structure)
-        self.family = f"{outer.family} @ {inner.family}"
+        self.family, self.blind = f"{outer.family} @ {inner.family}", inner.blind
         self.tolerance = max(outer.tolerance, inner.tolerance)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -363,6 +374,13 @@ class Product(Operator):
             *([length // self._scale for length in each] for each in (sides, corner))
         )
         return outer and inner and outer @ inner
+
+    @property
+    def psf(self) -> Tensor | None:
+        return self.inner.psf
+
+    def with_psf(self, psf: Tensor | None) -> Operator | None:
+        return self.outer if (inner := self.inner.with_psf(psf)) is None else self.outer @ inner
 
     def scene(self, then: Operator | None = None) -> Scene:
         return self.inner.scene(self.outer if then is None else then @ self.outer)
@@ -413,11 +431,13 @@ def brief_settings(operator: Operator) -> dict[str, str | int]:
     return {key: value for key, value in operator.settings().items() if isinstance(value, str | int)}
 
 
-def check_operator(operator: object) -> None:
+def check_operator(operator: object, blind: bool = False) -> None:
     if not isinstance(operator, Operator):
         raise InputError(
             f"expected a gsnr operator, got {type(operator).__name__}; wrap it with gsnr.as_operator"
         )
+    if operator.blind and not blind:
+        raise InputError("a PSF of auto is estimated while restoring, and cannot measure; give the PSF")
 
 
 def fingerprint(values: Tensor) -> str:

@@ -5,8 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_choice
 from gsnr.linalg import kernels
 from gsnr.linalg.arrays import Data, sizes_in_words
 from gsnr.operators.base import Operator, check_operator
@@ -31,7 +32,7 @@ class Blur(Convolution):
         That of a picture, or its `Space`.
     psf
         A 2-D array, or for a volume a 3-D one with z first. It is scaled to sum 1, and centred as
-        `scipy.ndimage.convolve` centres it.
+        `scipy.ndimage.convolve` centres it. "auto" leaves it to `restore` to estimate.
     border
         "mirror", "periodic" or "unknown": the scene goes on beyond the frame, so restoring assumes nothing
         about it, and simulating mirrors the picture.
@@ -43,9 +44,12 @@ class Blur(Convolution):
     family = "blur"
 
     def __init__(
-        self, shape: Shape, psf: Data, border: str = "unknown", threshold: float | None = None
+        self, shape: Shape, psf: Data | str, border: str = "unknown", threshold: float | None = None
     ) -> None:
         space = _real_space(shape, psf)
+        if isinstance(psf, str):
+            check_choice("psf", psf, ("auto",))
+            self.blind, psf = True, np.ones((1, 1))
         kernel = kernels.normalised(psf, "PSF", space.dimensions)
         # A stack is often thinner than its PSF, and each of its slices may light all the others.
         most = [(2 * side + 1 if space.is_volume else side) for side in space.sides]
@@ -58,6 +62,13 @@ class Blur(Convolution):
             raise InputError(f"the threshold is a fraction of ‖H‖ from 0 up to 1, not {threshold}")
         super().__init__(space, kernel, 1, border, threshold)
 
+    @property
+    def psf(self) -> Tensor:
+        return self.kernel
+
+    def with_psf(self, psf: Tensor | None) -> Blur | None:
+        return None if psf is None else Blur(self.space, psf, self.edge, self._given_threshold)
+
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Blur:
         return Blur(self.space.resized(sides), self.kernel, "unknown", self._given_threshold)
 
@@ -65,7 +76,7 @@ class Blur(Convolution):
         return {"kind": "blur", "psf": self.kernel.tolist()}
 
 
-def Blurred(sampler: Operator, psf: Data, border: str = "unknown") -> Operator:
+def Blurred(sampler: Operator, psf: Data | str, border: str = "unknown") -> Operator:
     """Blur ahead of another instrument: `sampler @ Blur(sampler.space, psf, border)`.
 
     Parameters
@@ -90,7 +101,8 @@ class Downsample(Convolution):
         The side of a block, which must divide the picture's. In a volume a block is a cube.
     kernel
         "bicubic" or "box", which assume a mirrored border; or an array, with which the scene goes on beyond
-        the frame. One whose sides have the parity of `scale` is centred on the block.
+        the frame. One whose sides have the parity of `scale` is centred on the block. "auto" leaves it to
+        `restore` to estimate how much blurrier than bicubic it is.
     """
 
     family = "downsample"
@@ -104,12 +116,18 @@ class Downsample(Convolution):
                 f"{sizes_in_words(space.sides)} pixels cannot be divided by the scale {scale}; "
                 f"crop the picture to {sizes_in_words(side // scale * scale for side in space.sides)}"
             )
+        if isinstance(kernel, str) and kernel == "auto":
+            self.blind, kernel = True, "bicubic"
         self._name: str | None = kernel if isinstance(kernel, str) else None
         if self._name:
             taps = kernels.named_kernel(self._name, scale, space.dimensions)
         else:
             taps = kernels.normalised(kernel, "kernel", space.dimensions)
         super().__init__(space, taps, scale, "mirror" if self._name else "unknown")
+
+    def with_psf(self, psf: Tensor | None) -> Downsample:
+        kernel = self._name or self.kernel if psf is None else kernels.combined(self.kernel, psf)
+        return Downsample(self.space, self.scale, kernel)
 
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Downsample:
         return Downsample(self.space.resized(sides), self.scale, self._name or self.kernel)

@@ -67,6 +67,12 @@ def _error_bars(bars: np.ndarray) -> dict[str, Any]:
     }
 
 
+def _psf(psf: np.ndarray) -> str:
+    """Seen from above, and on a root scale, which shows its faint parts."""
+    flat = np.sqrt(psf.reshape(-1, *psf.shape[-2:]).max(0, keepdims=True).clip(0))
+    return picture_url(flat, 0, flat.max())
+
+
 def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> str:
     """A self-contained HTML page on what was measured and what was inferred.
 
@@ -99,6 +105,7 @@ def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> 
         inferred_rms=rms(parts.inferred),
         window=None if parts.whole else tuple(parts.inferred.shape[-2:]),
         weak=not operator.direct or operator.threshold > 0,
+        psf=None if result.psf is None or result.psf.size == 1 else _psf(result.psf),
         is_complex=x.is_complex(),
         bars=None if bars is None else _error_bars(torch.as_tensor(bars).numpy(force=True)),
     )

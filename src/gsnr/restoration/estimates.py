@@ -1,7 +1,6 @@
 """What the measurements say about the noise and the picture, so that nobody has to supply it."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -88,16 +87,3 @@ def darkness(volume: Tensor) -> float:
     block = [min(side, most) for side, most in zip(volume.shape[1:], (4, 12, 12), strict=True)]
     means = functional.avg_pool3d(volume, block).flatten()
     return (2 * means.min() - means.kthvalue(math.ceil(len(means) / 10)).values).item()
-
-
-def busiest(plane: Tensor, sides: Sequence[int], period: int = 1) -> list[int]:
-    """The corner, on a multiple of `period`, of the part of (h, w) with these `sides` that has most edges."""
-    step = period * math.ceil(min(sides) / 16 / period)
-    coarse = functional.avg_pool2d(plane[None].abs(), step, ceil_mode=True)
-    detail = Grid()(coarse).abs()
-    sums = functional.avg_pool2d(detail, [max(side // step, 1) for side in sides], 1)[0]
-    corner = divmod(int(sums.argmax()), sums.shape[1])
-    return [
-        min(at * step, (whole - side) // period * period)
-        for at, whole, side in zip(corner, plane.shape, sides, strict=True)
-    ]

@@ -9,11 +9,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gsnr.graphs.grid import busiest
 from gsnr.linalg.arrays import rms
 from gsnr.linalg.executor import region
 from gsnr.operators.base import Operator, blurs
 from gsnr.operators.blur import Blur
-from gsnr.restoration.estimates import busiest
 from gsnr.restoration.reconstructor import Reconstructor
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.residuals import misfit

@@ -39,7 +39,7 @@ from gsnr.sensors.sensor import Sensor
 from gsnr.solvers.driver import Run, Solver, run
 from gsnr.solvers.pnp import WithFinalProx
 
-_ASK_FOR_NO_SOLVER = {"noise", "effort", "model", "peak", "error_bars", "seed", "device"}
+_ASK_FOR_NO_SOLVER = {"noise", "fixed_psf", "effort", "model", "peak", "error_bars", "seed", "device"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gsnr.graphs.grid import busiest
 from gsnr.linalg.executor import Region, region
 from gsnr.objective.emission import Root
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, measured_share
-from gsnr.restoration.estimates import busiest
 from gsnr.sensors import jpeg
 from gsnr.sensors.curves import Anscombe, Curve
 from gsnr.sensors.sensor import PerChannel, Sensor

@@ -16,9 +16,10 @@ from gsnr.linalg.executor import Executor, Region
 from gsnr.linalg.hardware import pick_device, require_memory
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Calibration, Operator, blurs, check_operator
+from gsnr.operators.channelwise import ByChannel
 from gsnr.operators.diagonal import Denoising
 from gsnr.restoration.holes import fill_holes
-from gsnr.restoration.light import with_light
+from gsnr.restoration.psf import settled_psf
 from gsnr.restoration.reconstructor import Fit, Reconstructor, Setup
 from gsnr.restoration.recording import Recording
 from gsnr.restoration.residuals import doubted, residual
@@ -36,6 +37,7 @@ _PATIENT = 6  # Gauss-Newton steps
 _CALIBRATED_OPTIONS = (
     "noise",
     "denoise",
+    "fixed_psf",
     "model",
     "denoiser",
     "backend",
@@ -58,7 +60,7 @@ class Restorer:
     """
 
     def __init__(self, operator: Operator, **options: Unpack[Options]) -> None:
-        check_operator(operator)
+        check_operator(operator, blind=True)
         if operator.space.dimensions not in (2, 3):
             raise InputError(f"restoring needs two or three spatial axes, not {operator.space.dimensions}")
         self.operator, self.settings, structure = operator, Settings.of(options), operator.structure
@@ -194,12 +196,31 @@ class Restorer:
 
         for index, one in enumerate(y.split(1, 1)):
             parts.append(self._channels[index]._restore(one, sensor.channel(index), report))
-        return Result.of_channels(parts)
+        result = Result.of_channels(parts)
+        if not any(part.operator for part in parts):
+            return result
+        each = zip(parts, self._channels, strict=True)
+        return replace(result, operator=ByChannel([part.operator or one.operator for part, one in each]))
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
         if found := self.operator.calibrated(y, sensor.channel(0).noise, self._denoises):  # type: ignore[arg-type]
             return self._restore_calibrated(found, sensor, progress)
-        sensor = with_light(sensor, y, self.operator, self._reconstructor.denoiser is not None)
+        learned = self._reconstructor.denoiser is not None
+        found, sensor = settled_psf(y, self.operator, sensor, learned, self.settings.fixed_psf)
+        if found is None:
+            return self._restore_recorded(y, sensor, progress)
+        operator = self.operator.with_psf(found.psf) or Denoising(self.operator.space)
+        if operator.is_identity and not self._denoises:
+            progress(1.0)
+            result = Result(y, "converged", sensor=white_noise(0.0), error_bars=torch.zeros_like(y))
+        else:
+            restorer = Restorer(operator, **self._options)
+            result = restorer._restore_recorded(y, sensor, progress)
+        psf = (self.operator.psf if found.psf is None else found.psf)
+        psf = None if psf is None else psf.numpy()
+        return replace(result, choices={"blur": found.words} | result.choices, operator=operator, psf=psf)
+
+    def _restore_recorded(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
         recording = record(y, self.operator, sensor, self.settings.peak, self._denoises)
         if not recording.sensor.gain:
             recording = replace(recording, levels=self._absolute(recording.levels))
@@ -229,10 +250,9 @@ class Restorer:
         if not math.isfinite(misfit):
             raise ConvergenceError("the result holds NaN or infinity; check the model and the operator")
         last, tiles = results[-1], {"tiles": str(self._tiles)} if self._tiles > 1 else {}
-        choices = last.choices | tiles | recording.notes
-        return Result(
-            image, last.status, last.history, recording.sensor, recording.noise, misfit, choices, bars
-        )
+        choices, psf = last.choices | tiles | recording.notes, self.operator.psf
+        result = Result(image, last.status, last.history, recording.sensor, recording.noise, misfit, choices)
+        return replace(result, error_bars=bars, psf=None if psf is None else psf.numpy())
 
     def _restore_calibrated(self, found: Calibration, sensor: Sensor, progress: Progress) -> Result:
         restorer = Restorer(found.operator, **self._options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
 from gsnr.operators.base import Operator
@@ -38,7 +39,9 @@ class Result:
     parts
         For a batch, each picture's own Result. The other details are then the first picture's.
     operator
-        The instrument as the data told it, if they did: `Coils` with the maps that were found.
+        The instrument as the data told it, if they did: `Coils` with the maps that were found, or the PSF.
+    psf
+        The blur that was undone, as a NumPy array; with a first axis of channels if theirs differ.
     """
 
     image: Any
@@ -51,14 +54,18 @@ class Result:
     error_bars: Any = None
     parts: tuple[Result, ...] = ()
     operator: Operator | None = None
+    psf: np.ndarray | None = None
 
     @classmethod
     def of_channels(cls, parts: Sequence[Result]) -> Result:
         """One result from those of independent channels, each a tensor (1, 1, H, W)."""
         first = next((part for part in parts if part.choices), parts[0])
         bars = [part.error_bars for part in parts]
+        psfs = [part.psf for part in parts if part.psf is not None]
+        differ = len(psfs) == len(parts) and not all(np.array_equal(psf, psfs[0]) for psf in psfs)
         return replace(
             first,
+            psf=stacked_psfs(psfs) if differ else first.psf,
             image=torch.cat([part.image for part in parts], 1),
             status="converged" if all(part.status == "converged" for part in parts) else "completed",
             sensor=Sensor.joined([part.sensor for part in parts]),
@@ -67,6 +74,14 @@ class Result:
             choices=merged_choices(parts),
             error_bars=torch.cat(bars, 1) if all(map(len, bars)) else None,
         )
+
+
+def stacked_psfs(psfs: Sequence[np.ndarray]) -> np.ndarray:
+    """Along a new first axis, each padded so that its centre stays its centre."""
+    whole = np.max([psf.shape for psf in psfs], 0)
+    starts = [whole // 2 - np.array(psf.shape) // 2 for psf in psfs]
+    each = zip(psfs, starts, strict=True)
+    return np.stack([np.pad(psf, np.c_[start, whole - start - psf.shape]) for psf, start in each])
 
 
 def merged_choices(parts: Sequence[Result]) -> dict[str, str]:

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     noise: float | None
     sensor: Sensor
     denoise: bool
+    fixed_psf: bool
     effort: str
     model: str | PathLike[str] | Model
     solver: str | Solver
@@ -81,6 +82,8 @@ class Settings:
         What is known of how the measurements were recorded.
     denoise
         Remove faint noise too, which is otherwise kept as the picture's grain.
+    fixed_psf
+        Take a stated PSF as it is, even if the data contradict its width or angle.
     effort
         fast (one pass of a predictor, or half the steps), default, or best (more flips, and the own graph).
     model
@@ -133,6 +136,7 @@ class Settings:
     noise: float | None = None
     sensor: Sensor = field(default_factory=Sensor)
     denoise: bool = False
+    fixed_psf: bool = False
     effort: str = "default"
     model: str | PathLike[str] | Model = "auto"
     solver: str | Solver = "auto"

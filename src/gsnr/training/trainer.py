@@ -22,7 +22,7 @@ from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.dncnn import LipDnCNN
 from gsnr.networks.unet import UNet
-from gsnr.operators.base import Operator
+from gsnr.operators.base import Operator, check_operator
 from gsnr.predictors.field import fit_spectrum
 from gsnr.training import distributed, losses
 from gsnr.training.examples import Examples, as_pictures, split
@@ -136,6 +136,7 @@ def train(
     progress
         Called after each step.
     """
+    check_operator(operator)
     check_choice("kind of model", kind, KINDS)
     if not isinstance(network, nn.Module):
         check_choice("network", network, NETWORKS)

@@ -19,8 +19,9 @@ class Blurring(Microscope):
     Parameters
     ----------
     blur
-        Blurred by this PSF: a file, gaussian:SIGMA, or widefield to compute it. A 3-D one makes a z-stack one
-        volume. Repeat it for each channel. Combines with --scale, --bayer or --missing.
+        Blurred by this PSF: a file, gaussian:SIGMA, disc:RADIUS, motion:LENGTH,ANGLE, widefield to compute
+        it, or auto to estimate it. A 3-D one makes a z-stack one volume. Repeat it for each channel. Combines
+        with --scale, --bayer or --missing.
     border
         What lies beyond the frame of a blurred picture. By default the scene goes on, unknown.
     na
@@ -66,7 +67,7 @@ class Blurring(Microscope):
         sampler, space = sampler and sampler.with_channels(1), replace(space, shape=(1, *space.sides))
         return gsnr.ByChannel([self._blurred(sampler, space, psf) for psf in psfs])
 
-    def _blurred(self, sampler: gsnr.Operator | None, space: gsnr.Space, psf: np.ndarray) -> gsnr.Operator:
+    def _blurred(self, sampler: gsnr.Operator | None, space: gsnr.Space, psf: np.ndarray | str) -> gsnr.Operator:
         blur = gsnr.Blur(space, psf, self.border or "unknown")
         return sampler @ blur if sampler else blur
 
@@ -84,7 +85,7 @@ class Scaling(Blurring):
     scale
         Down-sampled by this whole factor.
     kernel
-        The filter of --scale: bicubic (default), box, gaussian:SIGMA or a file.
+        The filter of --scale: bicubic (default), box, auto to estimate it, a shape as for --blur, or a file.
     """
 
     kind, readers = "scale", Blurring.readers | {"kernel": _kernel}

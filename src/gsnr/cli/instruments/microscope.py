@@ -17,7 +17,8 @@ from gsnr.files import Picture, clean_psf, encode_picture, file_of, read_array
 from gsnr.files.hyperstack import Hyperstack
 from gsnr.files.kernel import Kernels, read_kernels
 
-WIDEFIELD = "widefield"
+WIDEFIELD, AUTO = "widefield", "auto"
+_AUTO_IN_3D = "auto:3d"
 _OPTICS = ("na", "wavelength", "index")
 _SAME_VOXEL = 0.05
 
@@ -37,7 +38,7 @@ def _listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
 
 
 def _read_psfs(specs: str | tuple[str, ...]) -> list[Kernels]:
-    return [] if specs == WIDEFIELD else [read_kernels(spec) for spec in _listed(specs)]
+    return [] if specs in (WIDEFIELD, AUTO, _AUTO_IN_3D) else [read_kernels(spec) for spec in _listed(specs)]
 
 
 def _numbers(name: str, text: str | tuple[str, ...] | None, example: str) -> tuple[float, ...]:
@@ -110,6 +111,8 @@ class Microscope(Instrument):
     def dimensions(self) -> int:
         if self.blur == WIDEFIELD:
             return len(self._voxel) or 3
+        if self.blur == _AUTO_IN_3D:
+            return 3
         return max((one.ndim for kernels in self.arrays.get("blur", ()) for one in kernels.each), default=2)
 
     @property
@@ -117,8 +120,10 @@ class Microscope(Instrument):
         names = ["PSF"] if len(self._cleaned) == 1 else [f"PSF {n + 1}" for n in range(len(self._cleaned))]
         return {name: ", ".join(said) for name, (_, said) in zip(names, self._cleaned, strict=True) if said}
 
-    def psfs(self, space: gsnr.Space) -> list[np.ndarray]:
+    def psfs(self, space: gsnr.Space) -> Sequence[np.ndarray | str]:
         """One for all channels of the `space`, or one for each."""
+        if self.blur in (AUTO, _AUTO_IN_3D):
+            return [AUTO]
         psfs = [psf for psf, _ in self._cleaned]
         if len(psfs) not in (1, space.channels):
             option = "--wavelength" if self.blur == WIDEFIELD else "--blur"
@@ -145,6 +150,8 @@ class Microscope(Instrument):
         return gsnr.Space(shape, spacing=spacing, dimensions=self.dimensions)
 
     def completed(self, picture: Picture) -> Self:
+        if self.blur == AUTO and picture.hyperstack and "Z" in picture.hyperstack.axes and picture.depth > 1:
+            return replace(self, blur=_AUTO_IN_3D).completed(picture)
         if self.blur is None or self.dimensions == 2:
             return self
         stack = picture.hyperstack or Hyperstack("plain", "", ())

@@ -1,0 +1,1 @@
+"""The PSF, from the blurred picture itself."""

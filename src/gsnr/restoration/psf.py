@@ -1,0 +1,97 @@
+"""Settles the PSF for one picture: estimates it if it is unknown, and checks it if it is stated."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsnr.blind.pyramid import enlarged
+from gsnr.blind.search import Finding, checked_psf, found_psf
+from gsnr.errors import InputError
+from gsnr.linalg.arrays import Array, like
+from gsnr.linalg.borders import smooth_fill
+from gsnr.operators.base import Operator
+from gsnr.operators.blur import Blur
+from gsnr.restoration.light import with_light
+from gsnr.sensors.clipping import ceiling, local_maximum
+from gsnr.sensors.curves import SRGB
+from gsnr.sensors.sensor import Sensor
+from gsnr.space import Space
+
+_MOST_MISSING = 0.2
+_NEARLY = 0.985  # of white, which JPEG's rounding blurs
+
+
+def _brightness(y: Tensor, operator: Operator, sensor: Sensor) -> tuple[Tensor, Tensor] | None:
+    """One plane or volume of the light that was blurred, and where it is clipped or missing."""
+    if y.is_complex() or (view := operator.as_picture(y.detach())) is None:
+        return None
+    dimensions = operator.space.dimensions
+    values = view[0].reshape(-1, *view[0].shape[-dimensions:]).cpu()
+    lost = torch.zeros_like(values, dtype=torch.bool) if view[1] is None else ~view[1].cpu().expand_as(values)
+    if lost.float().mean() > _MOST_MISSING:
+        return None
+    if len(values) > operator.space.channels:  # a mosaic's colours lie apart, and would blur each other
+        values, lost = values[1:2], lost[1:2]
+    values = smooth_fill(values.nan_to_num(), ~lost, dimensions) if lost.any() else values
+    few = values.flatten()[:: values.numel() // 2**20 | 1]
+    top = ceiling(few) if sensor.saturation is None else np.min(sensor.saturation).item()
+    lost = (lost | (values >= top * (_NEARLY if sensor.jpeg else 1))).any(0)
+    light = SRGB().decode(values) if sensor.light == "linear" else values
+    light = light.mean(0) - few.min()
+    return (light / light.abs().max().clamp_min(1e-30)).float(), lost
+
+
+def _estimated(y: Tensor, operator: Operator, sensor: Sensor) -> Finding:
+    if (view := _brightness(y, operator, sensor)) is None:
+        return Finding(None, "none could be found, as these measurements form no whole picture; give it")
+    psf, words = found_psf(view[0], local_maximum(view[1], 1))
+    coarser = round(operator.space.sides[-1] / view[0].shape[-1])
+    if psf is not None and coarser > 1 and psf.ndim == 2:
+        return Finding(enlarged(psf.float(), coarser).double(), f"{words}, at 1/{coarser} of the size")
+    return Finding(psf, words)
+
+
+def settled_psf(
+    y: Tensor, operator: Operator, sensor: Sensor, learned: bool, fixed: bool
+) -> tuple[Finding | None, Sensor]:
+    """What is to take the place of the operator's PSF, if anything; and the `sensor` with its light.
+
+    The shipped denoiser judges the light if `learned`. A `fixed` PSF is not checked.
+    """
+    if operator.blind:
+        likely = "linear" if sensor.srgb and (sensor.camera or sensor.jpeg) else "coded"
+        found = _estimated(y, operator, first := replace(sensor, light=sensor.light or likely))
+        if found.psf is None or (instrument := operator.with_psf(found.psf)) is None:
+            return found, sensor
+        sensor = with_light(sensor, y, instrument, learned)
+        again = found if sensor.light == first.light else _estimated(y, operator, sensor)
+        return found if again.psf is None else again, sensor
+    sensor, psf = with_light(sensor, y, operator, learned), operator.psf
+    if fixed or psf is None or psf.ndim > 2 or operator.structure.kernel is None:
+        return None, sensor
+    view = _brightness(y, operator, sensor)
+    return view and checked_psf(psf, *view, sensor.srgb or bool(operator.space.colour)), sensor
+
+
+def estimate_psf(y: Array, sensor: Sensor | None = None, *, volume: bool = False) -> Array:
+    """The PSF of a blurred picture. It is a single 1 if the picture is sharp, or if no blur can be found.
+
+    Parameters
+    ----------
+    y
+        One picture, (C, H, W) or (H, W).
+    sensor
+        What is known of how it was recorded.
+    volume
+        Whether it is a z-stack of beads, (C, Z, Y, X) or (Z, Y, X). With four axes it is.
+    """
+    dimensions = 3 if volume or np.ndim(y) == 4 else 2
+    operator = Blur(Space(tuple(np.shape(y)), dimensions=dimensions), "auto")
+    measurements = operator.measurements(y)[0]
+    if not math.isfinite(measurements.abs().max()):
+        raise InputError("the picture holds NaN or infinity; replace those values")
+    found, _ = settled_psf(measurements, operator, sensor or Sensor(), learned=True, fixed=False)
+    return like(operator.psf if found is None or found.psf is None else found.psf, y)
