@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gsnr.graphs.grid import Grid, busiest
+from gsnr.linalg.executor import region
 from gsnr.linalg.kernels import power
 
 # The usual value and the spread of each of: the scene's level, its slope, its own softness, four terms of its
@@ -17,23 +19,29 @@ from gsnr.linalg.kernels import power
 _USUAL = torch.tensor([0, 1, 0.07, 0, 0, 0, 0, 0])
 _SPREAD = torch.tensor([1e3, 0.2, 0.04, 0.3, 0.3, 0.3, 0.3, 1e3])
 _SCATTER, _ALIKE = 0.3, 4  # of a bin's logarithm about that; the bins that scatter together
-_BINS, _STEPS = 64, 6
+LEAST_SIDE, _SIDE, _BINS, _STEPS = 66, 258, 64, 6
 _SHARPEST = 2e-6  # of a kernel's power; the window leaks this much into its zeros
 
 
 class Periodogram:
-    """That of `planes` (C, h, w), averaged in bins that are fine enough for a kernel of this `reach`."""
+    """That of the busiest part of a `plane` (h, w), in bins that are fine enough for a kernel of this `reach`."""
 
-    def __init__(self, planes: Tensor, reach: int = 0) -> None:
-        side = min(planes.shape[1:]) - 2
-        self._pool = max(side // max(_BINS, 4 * reach), 1)
+    def __init__(self, plane: Tensor, clipped: Tensor, reach: int = 0) -> None:
+        side = min(*plane.shape, max(_SIDE, 12 * reach + 2)) - 2
+        self._pool = max(side // max(_BINS, 4 * reach), 3)
         self._side = side = side // (2 * self._pool) * 2 * self._pool
-        x = planes[:, : side + 2, : side + 2].float().cpu()
+        where = region([side + 2] * 2, busiest(plane, [side + 2] * 2, avoided=clipped))
+        x, clipped = plane[where], clipped[where][1:-1, 1:-1]
         # Flattened first, so that the loud low frequencies do not leak into the quiet ones.
-        flat = 4 * x[:, 1:-1, 1:-1] - x[:, :-2, 1:-1] - x[:, 2:, 1:-1] - x[:, 1:-1, :-2] - x[:, 1:-1, 2:]
+        flat = Grid()(x[None])[0, 1:-1, 1:-1]
         line = (torch.minimum(at := torch.arange(side) + 0.5, side - at) * 4 / side).clamp_max(1)
         window = torch.outer(*[(line * math.pi / 2).sin().square()] * 2)
-        spectrum = torch.fft.fft2(flat * window).abs().square().mean(0) / window.square().sum()
+        if clipped.any():  # clipping leaves kinks, which no blur would have let through
+            near = functional.max_pool2d(clipped[None].float(), 11, 1, 5)
+            for _ in range(2):
+                near = functional.avg_pool2d(near, 5, 1, 2, count_include_pad=False)
+            window = window * (1.001 - near[0])
+        spectrum = torch.fft.fft2(flat * window).abs().square() / window.square().sum()
         down, across = torch.meshgrid([torch.fft.fftfreq(side)] * 2, indexing="ij")
         self._frequencies = torch.stack([across, down], -1)[: side // 2]
         flattening = (4 - 2 * (2 * math.pi * down).cos() - 2 * (2 * math.pi * across).cos()).clamp_min(1e-4)
@@ -45,7 +53,7 @@ class Periodogram:
         self._measured = (measured + 1e-20).log() + 0.6 / self._pool**2
         harmonics = [wave(order * angle) for order in (2, 4) for wave in (torch.cos, torch.sin)]
         self._design = torch.stack([torch.ones_like(radius), -symbol.log(), -symbol, *harmonics], 1)
-        self.noise = measured[radius > 0.4].quantile(0.3).clamp_min(1e-20).item()
+        self._noise = measured[radius > 0.4].quantile(0.3).clamp_min(1e-20).item()
 
     def _binned(self, planes: Tensor) -> Tensor:
         return functional.avg_pool2d(planes, self._pool).flatten(1)
@@ -68,9 +76,9 @@ class Periodogram:
             firmness = firmness / torch.tensor([1, 25, 400, 1, 1, 1, 1, 1])
         design, kernel, weights = self._design, (powers + _SHARPEST).log(), self._weights / _SCATTER ** 2 / _ALIKE
         fit = usual.repeat(len(powers), 1)
-        clear = weights * (self._measured > math.log(3 * self.noise)) * powers + 1e-9
+        clear = weights * (self._measured > math.log(3 * self._noise)) * powers + 1e-9
         fit[:, 0] = ((self._measured - kernel - design @ usual[:-1]) * clear).sum(1) / clear.sum(1)
-        fit[:, -1] = math.log(self.noise)
+        fit[:, -1] = math.log(self._noise)
         for _ in range(_STEPS):
             signal = kernel + fit[:, :-1] @ design.T
             errors, share = self._measured - torch.logaddexp(signal, fit[:, -1:]), (signal - fit[:, -1:]).sigmoid()

@@ -7,20 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gsnr.blind.check import correction, warped
 from gsnr.blind.pyramid import enlarged
-from gsnr.blind.search import Finding, checked_psf, found_psf
+from gsnr.blind.search import Finding, found_psf
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import Array, like
 from gsnr.linalg.borders import smooth_fill
 from gsnr.operators.base import Operator
 from gsnr.operators.blur import Blur
 from gsnr.restoration.light import with_light
+from gsnr.restoration.trials import trial_costs
 from gsnr.sensors.clipping import ceiling, local_maximum
 from gsnr.sensors.curves import SRGB
 from gsnr.sensors.sensor import Sensor
 from gsnr.space import Space
 
 _MOST_MISSING = 0.2
+_LEAD = {False: 0.2, True: 0.6}  # in a trial, which favours a narrower PSF; the more so behind JPEG
 _NEARLY = 0.985  # of white, which JPEG's rounding blurs
 
 
@@ -54,6 +57,20 @@ def _estimated(y: Tensor, operator: Operator, sensor: Sensor) -> Finding:
     return Finding(psf, words)
 
 
+def _checked(psf: Tensor, y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> Finding | None:
+    """The spectrum proposes a change, and a trial restoration has to agree."""
+    if (view := _brightness(y, operator, sensor)) is None or (change := correction(psf, *view)) is None:
+        return None
+    if change.factor > 1 and not change.certain:
+        words = f"the data suggest a PSF {change.words}; kept as stated, since the scene itself may be soft"
+        return None if sensor.jpeg else Finding(psf, words)
+    other = warped(psf, change.factor, change.angle)
+    costs = trial_costs(y, operator, sensor, learned, [(psf, sensor.light), (other, sensor.light)])
+    if not costs or costs[0] - costs[1] < (0 if change.certain else _LEAD[bool(sensor.jpeg)]):
+        return None
+    return Finding(other, f"the data contradict the stated PSF; used one {change.words}")
+
+
 def settled_psf(
     y: Tensor, operator: Operator, sensor: Sensor, learned: bool, fixed: bool
 ) -> tuple[Finding | None, Sensor]:
@@ -72,8 +89,7 @@ def settled_psf(
     sensor, psf = with_light(sensor, y, operator, learned), operator.psf
     if fixed or psf is None or psf.ndim > 2 or operator.structure.kernel is None:
         return None, sensor
-    view = _brightness(y, operator, sensor)
-    return view and checked_psf(psf, *view, sensor.srgb or bool(operator.space.colour)), sensor
+    return _checked(psf, y, operator, sensor, learned), sensor
 
 
 def estimate_psf(y: Array, sensor: Sensor | None = None, *, volume: bool = False) -> Array:

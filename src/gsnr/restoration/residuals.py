@@ -23,7 +23,7 @@ _CORRELATED, _LOUD = 0.12, 0.55
 _SOURCE = 300  # times the usual light
 
 
-def misfit(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
+def misfit(x: Tensor, recording: Recording, reach: int = 0) -> tuple[Tensor, float]:
     """What the sensor would record of `x`, minus y; and how many of those are measurements."""
     operator, curve = recording.operator, SRGB() if recording.sensor.light == "linear" else Curve()
     errors = curve.encode(operator.forward(curve.decode(x))) - recording.y
@@ -32,7 +32,7 @@ def misfit(x: Tensor, recording: Recording) -> tuple[Tensor, float]:
     if recording.faulty is not None:
         errors = errors * ~recording.faulty
     # Near the border, the measurements also saw what lies beyond the picture.
-    rim = math.ceil(operator.structure.reach * errors.shape[-1] / x.shape[-1])
+    rim = math.ceil(max(operator.structure.reach, reach) * errors.shape[-1] / x.shape[-1])
     if operator.structure.averages and 0 < 2 * rim < min(errors.shape[-2:]):
         errors = errors[..., rim:-rim, rim:-rim]
     if (kernel := operator.structure.kernel) is not None and kernel.ndim == 3:
