@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from gsnr.blind.pyramid import free_kernel
@@ -14,15 +16,18 @@ from gsnr.blind.spectrum import LEAST_SIDE, Periodogram
 from gsnr.files.shapes import disc, gaussian
 from gsnr.linalg.arrays import sizes_in_words
 
-_SURE, _EXPLAINS, _HOPELESS = 0.66, 0.82, 1.0  # a free kernel's cost, over that of the best round one
+_SURE, _EXPLAINS, _HOPELESS = 0.66, 0.92, 1.0  # a free kernel's cost, over that of the best round one
 _SHARP_SIGMA, _LEAST_SIGMA, _LEAST_RADIUS = 0.7, 1.0, 1.8  # pixels; a good lens has less
+_LENS = 0.55  # pixels: the σ of the softness that a sharp photograph has too
+_FREE_DOUBT, _ROUND_DOUBT = 0.03, 0.01
 _SHARP = "none found, as the picture is sharp already"
-_LOST = "none could be found; if you know the blur, give it"
+LOST = "none could be found; if you know the blur, give it"
 
 
 class Finding(NamedTuple):
     psf: Tensor | None
     words: str
+    doubt: float = 0.0  # the noise that its error is worth, over the picture's contrast
 
 
 def _best_size(
@@ -34,6 +39,15 @@ def _best_size(
         costs = spectrum.costs(torch.cat([spectrum.powers(torch.from_numpy(shape(size))) for size in sizes]))
         least, most = sizes[int(costs.argmin())] * np.exp([-0.06, 0.06])
     return sizes[int(costs.argmin())], costs.min().item()
+
+
+def _thinned(kernel: Tensor) -> Tensor:
+    """Without the lens's own softness, which a cartoon takes for blur and whose removal would look harsh."""
+    thin = wide = kernel.double().numpy()
+    lens = partial(ndimage.gaussian_filter, sigma=_LENS, mode="constant")
+    for _ in range(15):
+        thin = thin * lens(wide / (lens(thin) + 1e-12))
+    return torch.from_numpy(thin / thin.sum())
 
 
 def found_psf(values: Tensor, clipped: Tensor) -> Finding:
@@ -58,9 +72,9 @@ def found_psf(values: Tensor, clipped: Tensor) -> Finding:
             break
     share, free = min(tries, key=lambda one: one[0])
     if share < _EXPLAINS:
-        return Finding(free.double(), f"camera shake, {sizes_in_words(free.shape)} pixels")
+        return Finding(_thinned(free), f"camera shake, {sizes_in_words(free.shape)} pixels", _FREE_DOUBT)
     if as_disc < as_gaussian and radius > _LEAST_RADIUS:
-        return Finding(torch.from_numpy(disc(radius)), f"defocus, as disc:{radius:.3g}")
+        return Finding(torch.from_numpy(disc(radius)), f"defocus, as disc:{radius:.3g}", _ROUND_DOUBT)
     if sigma > _LEAST_SIGMA:
-        return Finding(torch.from_numpy(gaussian(sigma)), f"a smooth blur, as gaussian:{sigma:.3g}")
-    return Finding(None, _SHARP if sigma < _SHARP_SIGMA else _LOST)
+        return Finding(torch.from_numpy(gaussian(sigma)), f"a smooth blur, as gaussian:{sigma:.3g}", _ROUND_DOUBT)
+    return Finding(None, _SHARP if sigma < _SHARP_SIGMA else LOST)

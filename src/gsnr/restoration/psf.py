@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gsnr.blind.check import correction, warped
 from gsnr.blind.pyramid import enlarged
-from gsnr.blind.search import Finding, found_psf
+from gsnr.blind.search import LOST, Finding, found_psf
 from gsnr.errors import InputError
+from gsnr.files.shapes import gaussian
 from gsnr.linalg.arrays import Array, like
 from gsnr.linalg.borders import smooth_fill
 from gsnr.operators.base import Operator
@@ -24,6 +25,7 @@ from gsnr.space import Space
 
 _MOST_MISSING = 0.2
 _LEAD = {False: 0.2, True: 0.6}  # in a trial, which favours a narrower PSF; the more so behind JPEG
+_SLIGHT, _RINGING = torch.from_numpy(gaussian(0.7)), 1.0
 _NEARLY = 0.985  # of white, which JPEG's rounding blurs
 
 
@@ -47,14 +49,30 @@ def _brightness(y: Tensor, operator: Operator, sensor: Sensor) -> tuple[Tensor, 
     return (light / light.abs().max().clamp_min(1e-30)).float(), lost
 
 
-def _estimated(y: Tensor, operator: Operator, sensor: Sensor) -> Finding:
+def _estimated(y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> Finding:
     if (view := _brightness(y, operator, sensor)) is None:
         return Finding(None, "none could be found, as these measurements form no whole picture; give it")
-    psf, words = found_psf(view[0], local_maximum(view[1], 1))
-    coarser = round(operator.space.sides[-1] / view[0].shape[-1])
-    if psf is not None and coarser > 1 and psf.ndim == 2:
-        return Finding(enlarged(psf.float(), coarser).double(), f"{words}, at 1/{coarser} of the size")
-    return Finding(psf, words)
+    psf, words, doubt = found = found_psf(view[0], local_maximum(view[1], 1))
+    if psf is None or not doubt:
+        return found
+    # A wrong PSF rings, and is then rougher than one that hardly changes the picture.
+    plane, plain = view[0][None, None], Sensor(gain=0.0, saturation=math.inf, black=-math.inf)
+    costs = trial_costs(plane, Blur(plane.shape[1:], psf), plain, learned, [(psf, "coded"), (_SLIGHT, "coded")], doubt)
+    if costs and costs[0] > costs[1] + _RINGING:
+        return Finding(None, LOST)
+    return found
+
+
+def _at_full_size(found: Finding, y: Tensor, operator: Operator) -> Finding:
+    """Behind a mosaic or a reduction, the blur was found on larger pixels."""
+    view = operator.as_picture(y)
+    coarser = round(operator.space.sides[-1] / view[0].shape[-1]) if view else 1
+    if found.psf is None or coarser == 1:
+        return found
+    if found.psf.ndim > 2:
+        return Finding(None, LOST)
+    psf = enlarged(found.psf.float(), coarser).double()
+    return Finding(psf, f"{found.words}, at 1/{coarser} of the size", max(found.doubt, 0.02))
 
 
 def _checked(psf: Tensor, y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> Finding | None:
@@ -68,7 +86,7 @@ def _checked(psf: Tensor, y: Tensor, operator: Operator, sensor: Sensor, learned
     costs = trial_costs(y, operator, sensor, learned, [(psf, sensor.light), (other, sensor.light)])
     if not costs or costs[0] - costs[1] < (0 if change.certain else _LEAD[bool(sensor.jpeg)]):
         return None
-    return Finding(other, f"the data contradict the stated PSF; used one {change.words}")
+    return Finding(other, f"the data contradict the stated PSF; used one {change.words}", 0.005)
 
 
 def settled_psf(
@@ -80,11 +98,14 @@ def settled_psf(
     """
     if operator.blind:
         likely = "linear" if sensor.srgb and (sensor.camera or sensor.jpeg) else "coded"
-        found = _estimated(y, operator, first := replace(sensor, light=sensor.light or likely))
+        first = replace(sensor, light=sensor.light or likely)
+        found = _at_full_size(_estimated(y, operator, first, learned), y, operator)
         if found.psf is None or (instrument := operator.with_psf(found.psf)) is None:
             return found, sensor
         sensor = with_light(sensor, y, instrument, learned)
-        again = found if sensor.light == first.light else _estimated(y, operator, sensor)
+        if sensor.light == first.light:
+            return found, sensor
+        again = _at_full_size(_estimated(y, operator, sensor, learned), y, operator)
         return found if again.psf is None else again, sensor
     sensor, psf = with_light(sensor, y, operator, learned), operator.psf
     if fixed or psf is None or psf.ndim > 2 or operator.structure.kernel is None:

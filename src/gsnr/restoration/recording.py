@@ -74,6 +74,11 @@ class Recording:
             return None
         return self.coding.encode(torch.tensor((self.least - self.origin) / self.levels.unit)).item()
 
+    def loosened(self, doubt: float) -> Recording:
+        """With more noise, for an instrument whose error is worth this share of the contrast."""
+        levels = self.levels
+        return replace(self, levels=replace(levels, noise=math.hypot(levels.noise, doubt * levels.contrast)))
+
     def part(self, where: Region) -> Recording:
         """That of the part of the picture at `where`, or itself if the instrument sees only the whole."""
         sides, corner = tuple(at.stop - at.start for at in where), [at.start for at in where]

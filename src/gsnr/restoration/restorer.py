@@ -215,13 +215,13 @@ class Restorer:
             result = Result(y, "converged", sensor=white_noise(0.0), error_bars=torch.zeros_like(y))
         else:
             restorer = Restorer(operator, **self._options)
-            result = restorer._restore_recorded(y, sensor, progress)
+            result = restorer._restore_recorded(y, sensor, progress, found.doubt * (sensor.noise is None))
         psf = (self.operator.psf if found.psf is None else found.psf)
         psf = None if psf is None else psf.numpy()
         return replace(result, choices={"blur": found.words} | result.choices, operator=operator, psf=psf)
 
-    def _restore_recorded(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
-        recording = record(y, self.operator, sensor, self.settings.peak, self._denoises)
+    def _restore_recorded(self, y: Tensor, sensor: Sensor, progress: Progress, doubt: float = 0.0) -> Result:
+        recording = record(y, self.operator, sensor, self.settings.peak, self._denoises).loosened(doubt)
         if not recording.sensor.gain:
             recording = replace(recording, levels=self._absolute(recording.levels))
         recording, solved = self._trusted(recording, sensor, progress)

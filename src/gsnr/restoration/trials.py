@@ -30,11 +30,11 @@ _SPARSE, _FLAT = 0.3, 1e-5  # a power of the slope that favours one sharp edge o
 
 
 def trial_costs(
-    y: Tensor, operator: Operator, sensor: Sensor, learned: bool, accounts: Sequence[tuple[Tensor, Any]]
+    y: Tensor, operator: Operator, sensor: Sensor, learned: bool, accounts: Sequence[tuple[Tensor, Any]], doubt: float = 0.0
 ) -> list[float]:
     """For each of the `accounts`, a PSF and a light; none if the picture `y` is too small or plain to tell.
 
-    The shipped denoiser restores if `learned`, and otherwise TV.
+    The shipped denoiser restores if `learned`, and otherwise TV. `doubt` is as for `Recording.loosened`.
     """
     rim, green = max(max(psf.shape) // 2 for psf, _ in accounts), operator.space.channels // 2
     sides = [min(side, _SIDE + 2 * rim) for side in y.shape[-2:]]
@@ -43,7 +43,7 @@ def trial_costs(
     if min(sides) < _LEAST_SIDE + 2 * rim or part.min() == part.max():
         return []
     its = replace(sensor.channel(green), light=accounts[0][1], outliers=False)
-    recording = record(part, Blur(part.shape[1:], accounts[0][0]), its)
+    recording = record(part, Blur(part.shape[1:], accounts[0][0]), its).loosened(doubt)
     settings, costs = Settings(steps=_STEPS, denoiser="auto" if learned else "tv"), []
     for psf, light in accounts:
         blur, its = Blur(part.shape[1:], psf), replace(recording.sensor, light=light, jpeg=None)
