@@ -3,9 +3,9 @@
     python benchmarks/volumes.py [truth.tif ...] [--term]
     python benchmarks/volumes.py --large [SIDE]
 
-Each true volume, synthetic unless files are given, is blurred and recorded by a scientific camera, with 50 and
-1000 photons in its brightest voxel. Richardson-Lucy is told the camera's offset, and is stopped on each stack at
-the step that is closest to the truth. gsnr is told nothing but the PSF.
+Each true volume, synthetic unless files are given, is blurred and recorded by a scientific camera, with 50
+and 1000 photons in its brightest voxel. Richardson-Lucy is told the camera's offset and the true border, and
+is stopped on each stack at the step that is closest to the truth. gsnr is told nothing but the PSF.
 """
 
 import argparse
@@ -123,7 +123,7 @@ def compare(files, psf, term):
     gsnr.restore(cases[0][1][:8, :32, :32], gsnr.Blur((8, 32, 32), np.ones((3, 3, 3))), steps=1)  # start-up
     if term:
         ours("gsnr")
-        for weight in (1e-6, 1e-5, 1e-4):
+        for weight in (1e-6, 1e-4):
             ours(f"  with the GSNR term, gamma_graph={weight:g}", gamma_graph=weight)
         return
     row("the stacks as recorded", [psnr(y.astype(float), truth) for truth, y in cases], 0)

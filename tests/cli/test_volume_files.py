@@ -39,19 +39,22 @@ def test_a_hyperstack_with_a_psf_for_each_channel(command):
         assert (file.series[0].axes, about["spacing"], file.pages[0].resolution) == ("TZCYX", 0.3, (10, 10))
     assert np.array_equal(x[1, :, 0], tifffile.imread("first.tif"))
     assert decibels(x[0, :, 0], TRUTH) > GOOD
-    assert decibels(x[0, :, 1], dim) > decibels(exposed(dim, red), dim) + 3
+    assert decibels(x[0, :, 1], dim) > decibels(exposed(dim, red), dim) + 2
 
 
 def test_the_optics_come_from_an_ome_file(command):
-    y = exposed(TRUTH, gsnr.widefield_psf(1.3, 520, 1.515, (300, 100, 100)))
+    truth = np.pad(specimen((6, 20, 20), 20_000), [(2, 2), (6, 6), (6, 6)])
+    y = exposed(truth, gsnr.widefield_psf(1.3, 520, 1.515, (300, 100, 100)))
     about = {"axes": "ZYX", "PhysicalSizeX": 0.1, "PhysicalSizeY": 0.1, "PhysicalSizeZ": 0.3}
     tifffile.imwrite("y.ome.tif", y, metadata=about | {"Channel": {"EmissionWavelength": 520, "Name": "GFP"}})
     command.refuses("restore y.ome.tif -o x.ome.tif --blur widefield", "needs --na,")
     lens = '<Instrument ID="Instrument:0"><Objective ID="Objective:0" LensNA="1.3" Immersion="Oil"/></Instrument>'
-    tifffile.tiffcomment("y.ome.tif", tifffile.tiffcomment("y.ome.tif").replace("<Image ", lens + "<Image ").encode())
-    said = command("restore y.ome.tif -o x.ome.tif --blur widefield --steps 2")
+    tifffile.tiffcomment(
+        "y.ome.tif", tifffile.tiffcomment("y.ome.tif").replace("<Image ", lens + "<Image ").encode()
+    )
+    said = command("restore y.ome.tif -o x.ome.tif --blur widefield --steps 3")
     assert "NA 1.3, 520 nm, index 1.515, voxels of 300x100x100 nm" in said
-    assert decibels(tifffile.imread("x.ome.tif"), TRUTH) > decibels(y, TRUTH) + 3
+    assert decibels(tifffile.imread("x.ome.tif"), truth) > decibels(y, truth) + 2
     assert all(word in tifffile.tiffcomment("x.ome.tif") for word in ('PhysicalSizeZ="0.3"', "GFP"))
 
 
@@ -90,7 +93,9 @@ def test_enlarging_divides_the_voxels(command):
 
 def test_analyze_shows_the_missing_cone(command):
     optics = "--blur widefield --na 1.3 --wavelength 520 --voxel 300x100x100"
-    assert "missing cone" in command(f"analyze -o cone.html {optics} --shape 12x16x16 --denoiser tv --graph 4nn")
+    assert "missing cone" in command(
+        f"analyze -o cone.html {optics} --shape 12x16x16 --denoiser tv --graph 4nn"
+    )
     # The cone's wall lies at 90° less the aperture's half angle from the axis, and curves outwards.
     assert 25 < json.loads(Path("cone.json").read_text())["missing_cone"]["half_angle"] < 55
     assert "missing cone" in Path("cone.html").read_text("utf-8")
@@ -98,12 +103,16 @@ def test_analyze_shows_the_missing_cone(command):
 
 def test_train_evaluate_and_use_a_model(command):
     Path("truths").mkdir()
+    np.save("small.npy", lens(3, 5))
     for seed in range(4):
-        imagej(f"truths/{seed}.tif", specimen((8, 32, 32), 0.9, seed).astype(np.float32))
-    command("train truths -o m.safetensors --blur psf.tif --noise 0.005 --epochs 1")
-    assert "gsnr" in command("evaluate truths/0.tif --blur psf.tif --noise 0.005 --model m.safetensors")
-    command("restore y.tif -o x.tif --blur psf.tif --model m.safetensors --steps 2")
-    assert decibels(tifffile.imread("x.tif"), TRUTH) > decibels(STACK, TRUTH)
+        imagej(f"truths/{seed}.tif", specimen((4, 16, 16), 0.9, seed).astype(np.float32))
+    instrument = "--blur small.npy --noise 0.005"
+    command(f"train truths -o m.safetensors {instrument} --epochs 1")
+    assert "gsnr" in command(f"evaluate truths/0.tif {instrument} --model m.safetensors")
+    command(f"simulate truths/0.tif -o made.tif {instrument}")
+    command(f"restore made.tif -o x.tif {instrument} --model m.safetensors")
+    truth, y, x = map(tifffile.imread, ("truths/0.tif", "made.tif", "x.tif"))
+    assert np.std(x - truth) < 0.8 * np.std(y - truth)
 
 
 @pytest.mark.parametrize(

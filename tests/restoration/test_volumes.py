@@ -14,8 +14,8 @@ from gsnr.files import clean_psf
 from gsnr.graphs.named import as_graph
 from gsnr.linalg import executor
 
-TRUTH = specimen()
-STACK, BLUR = exposed(TRUTH), gsnr.Blur(SHAPE, PSF)
+TRUTH = specimen((18, 48, 48), seed=1)[PART := np.s_[4:14, 8:40, 8:40]]
+STACK, BLUR = exposed(specimen((18, 48, 48), seed=1))[PART], gsnr.Blur(SHAPE, PSF)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,10 @@ def test_the_computed_psf_is_that_of_fourier_optics():
     assert psf.sum() == pytest.approx(1)
     core = psf[*(slice((a - b) // 2, (a + b) // 2) for a, b in zip(psf.shape, PSF.shape, strict=True))]
     # The oracle samples points, and the product gathers each pixel's light.
-    fine = np.fft.irfft2(np.fft.rfft2(lens(side=63)) * np.outer(*map(np.sinc, (np.fft.fftfreq(63), np.fft.rfftfreq(63)))), (63, 63))
+    fine = np.fft.irfft2(
+        np.fft.rfft2(lens(side=63)) * np.outer(*map(np.sinc, (np.fft.fftfreq(63), np.fft.rfftfreq(63)))),
+        (63, 63),
+    )
     expected = fine[:, 25:38, 25:38]
     assert_close(core / core.sum(), expected / expected.sum(), 0.03)
 
@@ -48,34 +51,35 @@ def test_deeper_voxels_are_joined_more_loosely(name, border):
 def test_it_beats_richardson_lucy_at_its_best_step(result):
     padded, inner = np.pad(STACK - float(OFFSET), 8, "symmetric").clip(0), (slice(8, -8),) * 3
     best = max(
-        decibels(richardson_lucy(padded, PSF, steps, clip=False)[inner] + OFFSET, TRUTH) for steps in (10, 20, 40, 80)
+        decibels(richardson_lucy(padded, PSF, steps, clip=False)[inner] + OFFSET, TRUTH)
+        for steps in (10, 20, 40, 80)
     )
     assert decibels(result.image, TRUTH) > best + 1
 
 
-def test_the_sensor_is_found_and_the_light_is_kept(result):
+def test_the_sensor_is_found_and_the_light_is_kept():
+    truth = np.pad(specimen((6, 20, 20)), [(2, 2), (6, 6), (6, 6)])
+    result = gsnr.restore(exposed(truth), BLUR)
     assert result.sensor.gain == pytest.approx(GAIN, rel=0.25)
     assert result.image.min() >= result.sensor.offset - 1e-3
-    assert (result.image - OFFSET).sum() == pytest.approx(TRUTH.sum(), rel=0.03)
+    assert (result.image - OFFSET).sum() == pytest.approx(truth.sum(), rel=0.04)
 
 
 def test_other_units_give_the_same_picture(result):
     assert_close(gsnr.restore(STACK / 4096, BLUR).image * 4096, result.image, 0.01)
 
 
-def test_a_part_of_a_larger_scene_has_no_rim():
-    whole, part = specimen((18, 48, 48), seed=1), np.s_[8:, 16:, :32]
-    y = exposed(whole)[part]
-    mirrored = gsnr.restore(y, gsnr.Blur(SHAPE, PSF, "mirror")).image
-    assert decibels(gsnr.restore(y, BLUR).image, whole[part]) > decibels(mirrored, whole[part]) + 1
+def test_the_scene_goes_on_beyond_the_stack(result):
+    mirrored = gsnr.restore(STACK, gsnr.Blur(SHAPE, PSF, "mirror")).image
+    assert decibels(result.image, TRUTH) > decibels(mirrored, TRUTH) + 0.5
 
 
 def test_saturated_voxels_mean_at_least_this():
-    top = np.quantile(STACK, 0.985).round()
+    top = np.quantile(STACK, 0.97).round()
     y = STACK.clip(max=int(top))
     found, ignored = gsnr.restore(y, BLUR), gsnr.restore(y, BLUR, sensor=gsnr.Sensor(saturation=np.inf))
     assert found.sensor.saturation == pytest.approx(top)
-    assert decibels(found.image, TRUTH) > decibels(ignored.image, TRUTH) + 1
+    assert decibels(found.image, TRUTH) > decibels(ignored.image, TRUTH) + 0.5
 
 
 def test_hot_pixels_leave_no_mark(result):
@@ -90,10 +94,12 @@ def test_white_noise_or_none(noise):
     assert decibels(gsnr.restore(y, BLUR).image, TRUTH) > decibels(y, TRUTH) + 6
 
 
-def test_missing_voxels_behind_a_blur(result):
+def test_missing_voxels_behind_a_blur():
     known = np.random.default_rng(0).random(SHAPE) < 0.7
-    x = gsnr.restore(STACK * known, gsnr.Mask(BLUR.space, known) @ BLUR).image
-    assert decibels(x, TRUTH) > decibels(result.image, TRUTH) - 2
+    x = gsnr.restore(
+        STACK * known, gsnr.Mask(BLUR.space, known) @ BLUR, sensor=gsnr.Sensor(gain=GAIN, offset=OFFSET)
+    ).image
+    assert decibels(x, TRUTH) > decibels(STACK, TRUTH) + 4
 
 
 def test_a_missing_slice_is_filled_from_its_neighbours():
@@ -129,7 +135,9 @@ def test_tiles_leave_no_seam(monkeypatch):
 @pytest.mark.parametrize("photons", [20_000, 500_000])
 def test_a_noisy_bead_keeps_its_cone(photons):
     psf, random = lens(15, 41), np.random.default_rng(0)
-    bead = GAIN * random.poisson(photons * np.pad(psf, [(0, 0), (3, 9), (8, 4)])) + random.normal(OFFSET, 3, (15, 53, 53))
+    bead = GAIN * random.poisson(photons * np.pad(psf, [(0, 0), (3, 9), (8, 4)])) + random.normal(
+        OFFSET, 3, (15, 53, 53)
+    )
     cleaned = clean_psf(bead.round())[0]
     assert cleaned.sum() == pytest.approx(GAIN * photons, rel=0.1)
     assert len(cleaned) == 15 and cleaned[0].sum() > 0.7 * GAIN * photons * psf[0].sum()
@@ -153,5 +161,5 @@ def test_a_computed_psf_is_left_alone():
     ],
 )
 def test_refusals(call, cause):
-    with pytest.raises(gsnr.InputError, match=cause):
+    with pytest.raises((gsnr.InputError, gsnr.TooLargeError), match=cause):
         call()

@@ -79,7 +79,7 @@ class Slabs:
 
 @dataclass(frozen=True)
 class Framewise:
-    """`denoiser` on and near a volume's `frame`. The margin, which may be most of the scene, is left alone."""
+    """`denoiser` on and near a volume's `frame`. The margin, often most of the scene, is left alone."""
 
     denoiser: Denoiser
     frame: Region
