@@ -159,7 +159,8 @@ def large(psf, side):
         psnr(x.astype(np.float32), np.pad(truth, more, "symmetric")),
     )
     print(
-        f"{score:.2f} dB, {seconds:.0f} s, {1e6 * seconds / x.size:.1f} µs a voxel, {usage.ru_maxrss / 2**20:.2f} GiB"
+        f"{score:.2f} dB, {seconds:.0f} s, {1e6 * seconds / x.size:.1f} µs a voxel, "
+        f"{usage.ru_maxrss / 2**20:.2f} GiB"
     )
 
 

@@ -48,7 +48,8 @@ def test_the_optics_come_from_an_ome_file(command):
     about = {"axes": "ZYX", "PhysicalSizeX": 0.1, "PhysicalSizeY": 0.1, "PhysicalSizeZ": 0.3}
     tifffile.imwrite("y.ome.tif", y, metadata=about | {"Channel": {"EmissionWavelength": 520, "Name": "GFP"}})
     command.refuses("restore y.ome.tif -o x.ome.tif --blur widefield", "needs --na,")
-    lens = '<Instrument ID="Instrument:0"><Objective ID="Objective:0" LensNA="1.3" Immersion="Oil"/></Instrument>'
+    lens = '<Instrument ID="Instrument:0"><Objective ID="Objective:0" LensNA="1.3" Immersion="Oil"/>'
+    lens += "</Instrument>"
     tifffile.tiffcomment(
         "y.ome.tif", tifffile.tiffcomment("y.ome.tif").replace("<Image ", lens + "<Image ").encode()
     )

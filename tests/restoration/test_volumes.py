@@ -14,8 +14,8 @@ from gsnr.files import clean_psf
 from gsnr.graphs.named import as_graph
 from gsnr.linalg import executor
 
-TRUTH = specimen((18, 48, 48), seed=1)[PART := np.s_[4:14, 8:40, 8:40]]
-STACK, BLUR = exposed(specimen((18, 48, 48), seed=1))[PART], gsnr.Blur(SHAPE, PSF)
+SCENE, FRAME = specimen((18, 48, 48), seed=1), np.s_[4:14, 8:40, 8:40]
+TRUTH, STACK, BLUR = SCENE[FRAME], exposed(SCENE)[FRAME], gsnr.Blur(SHAPE, PSF)
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,8 @@ class Framewise:
     frame: Region
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        result, near = x.clone(), [slice(max(at.start - 2, 0), at.stop + 2) for at in self.frame]
+        near: Region = tuple(slice(max(at.start - 2, 0), at.stop + 2) for at in self.frame)
+        result = x.clone()
         result[..., *near] = self.denoiser(x[..., *near], sigma)
         return result
 

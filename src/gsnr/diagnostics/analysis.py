@@ -125,7 +125,9 @@ def analyze(
         "convergence": solving,
     }
     return Analysis(
-        plain(numbers), {} if spectrum is None else mode_pictures(spectrum, seed), cone and cone.section
+        plain(numbers),
+        {} if spectrum is None else mode_pictures(spectrum, seed),
+        cone.section if cone else None,
     )
 
 

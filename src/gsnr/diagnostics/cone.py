@@ -26,9 +26,9 @@ class Cone:
             return []
         units = "" if self.numbers["in_space"] else ", if the voxels are cubes"
         return [
-            f"It has a missing cone of about {angle:.0f}° around the optical axis{units}: a flat layer's place "
-            f"in z is not measured. On the axis the gain is {percent(self.numbers['axial_gain'])} of that beside "
-            "the cone, and only positivity and the prior can fill it in."
+            f"It has a missing cone of about {angle:.0f}° around the optical axis{units}: a flat layer's "
+            f"place in z is not measured. On the axis the gain is {percent(self.numbers['axial_gain'])} of "
+            "that beside the cone, and only positivity and the prior can fill it in."
         ]
 
 

@@ -16,7 +16,7 @@ class Kernels(NamedTuple):
 
 
 def read_kernels(spec: str) -> Kernels:
-    """As `read_kernel`, but a stack is a 3-D kernel with z first, and a hyperstack has one in each channel."""
+    """As `read_kernel`, but a stack is a 3-D kernel with z first, and a hyperstack has one a channel."""
     picture = read_picture(spec) if is_drawing(spec) else None
     if picture is None or (len(picture.pixels) == 1 and (picture.colour or picture.pixels.shape[1] == 1)):
         return Kernels([read_kernel(spec, 3)])

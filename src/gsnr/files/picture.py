@@ -160,7 +160,7 @@ class Picture:
         return replace(part, alpha=alpha, hyperstack=kept, jpeg=self.jpeg)
 
     def with_pixels(self, pixels: np.ndarray) -> Picture:
-        """The picture for a result, as pages or `volumes`, which may have another size or number of channels."""
+        """The picture for a result, as pages or `volumes`, perhaps of another size or number of channels."""
         if pixels.ndim == 5:
             return self._with_volumes(pixels)
         result = replace(self, pixels=pixels)

@@ -46,7 +46,7 @@ def clean_psf(kernel: ArrayLike) -> tuple[np.ndarray, list[str]]:
 
 
 def _check_depth_first(kernel: np.ndarray) -> None:
-    """A lens's PSF is round within a slice. One that is round across its first two axes instead has z last."""
+    """A lens's PSF is round within a slice. One that is round across its first two axes has z last."""
     if kernel.ndim < 3 or not kernel.shape[0] == kernel.shape[1] != kernel.shape[2]:
         return
     smooth = smoothed(kernel - np.median(kernel), 0.7)

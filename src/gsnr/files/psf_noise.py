@@ -100,7 +100,7 @@ def above_noise(light: np.ndarray, core: np.ndarray, floor: Floor) -> np.ndarray
 
 
 def _far_from_light(kernel: np.ndarray) -> np.ndarray:
-    """Measured within the planes, and near the focus: further out, a defocused cone lights the corners too."""
+    """Measured within the planes and near the focus: further out, a defocused cone lights the corners too."""
     from scipy.ndimage import median_filter
 
     planes = kernel.reshape(-1, *kernel.shape[-2:])

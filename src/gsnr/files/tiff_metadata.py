@@ -8,9 +8,8 @@ from gsnr.files.hyperstack import NANOMETRES, Hyperstack
 _IMMERSIONS = {"Oil": 1.515, "Glycerol": 1.47, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0}
 _OF_IMAGEJ = ("finterval", "fps", "tunit", "mode", "Labels", "LUTs", "Info")
 _OF_PIXELS = ("TimeIncrement", "TimeIncrementUnit")
-_OF_A_CHANNEL = ("Name", "Color", "Fluor") + tuple(
-    f"{light}Wavelength{unit}" for light in ("Emission", "Excitation") for unit in ("", "Unit")
-)
+_WAVELENGTHS = ("EmissionWavelength", "ExcitationWavelength")
+_OF_A_CHANNEL = ("Name", "Color", "Fluor", *_WAVELENGTHS, *(f"{key}Unit" for key in _WAVELENGTHS))
 
 
 def hyperstack_of(parts: list[Any]) -> Hyperstack | None:

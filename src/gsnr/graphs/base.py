@@ -25,7 +25,7 @@ class Graph(ABC):
         """L x."""
 
     def symbol(self, transform: Transform, *sides: int) -> Tensor | None:
-        """The eigenvalues of the spatial graph on pictures with these `sides`, if `transform` diagonalises it."""
+        """The spatial graph's eigenvalues on pictures of these `sides`, if `transform` diagonalises it."""
         return None
 
     def eigenvalues(self, sides: Sequence[int]) -> Tensor:

@@ -20,7 +20,7 @@ def enlarged(x: Tensor, dimensions: int, **size: Any) -> Tensor:
 
 
 def smooth_fill(values: Tensor, known: Tensor, dimensions: int = 2) -> Tensor:
-    """Fill the unknown pixels of (..., *sides) from a pyramid of local means, in time linear in the pixels."""
+    """Fill the unknown pixels of (..., *sides) from a pyramid of local means, in linear time."""
     planes = values.reshape(-1, 1, *values.shape[-dimensions:])
     weights = known.to(values).expand(values.shape).reshape(planes.shape)
     return _push_pull(planes * weights, weights).reshape(values.shape)
@@ -34,4 +34,5 @@ def _push_pull(weighted: Tensor, weights: Tensor) -> Tensor:
     block = [min(side, 2) for side in sides]
     sums = (pool(part, block, ceil_mode=True, divisor_override=1) for part in (weighted, weights))
     coarse = enlarged(_push_pull(*sums), len(sides), scale_factor=2)
-    return torch.lerp(coarse[..., *map(slice, sides)], mean, weights.clamp_max(1))
+    corner: tuple[Any, ...] = tuple(map(slice, sides))
+    return torch.lerp(coarse[..., *corner], mean, weights.clamp_max(1))

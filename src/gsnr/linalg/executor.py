@@ -94,7 +94,10 @@ class Executor:
         if len(sides) == 3 and self.margin and not self.tile:  # a thin stack keeps its whole depth
             depth = min(sides[0], _DEEPEST + 2 * self.margin) + self.beyond[0]
             tile = max(math.isqrt(VOXELS // depth) - max(self.beyond[1:]) - 2 * self.margin, _NARROWEST)
-            tiles, fits = [_DEEPEST, tile, tile], math.prod(map(add, sides, self.beyond)) <= VOXELS
+            tiles, fits = (
+                [_DEEPEST, tile, tile],
+                math.prod(map(add, sides, self.beyond, strict=True)) <= VOXELS,
+            )
         if self.margin is None or fits:
             return [[slice(0, side)] for side in sides]
         return [spans(side, tile, self.margin, self.period) for side, tile in zip(sides, tiles, strict=True)]
@@ -124,7 +127,7 @@ class Executor:
             parts = [each[..., *where].flip(flips) if flips else each[..., *where] for each in planes]
             parts = [part.mT if transpose else part for part in parts]
             count = max(_VALUES_AT_ONCE // parts[0][0].numel(), 3)
-            results = list(map(function, *(part.split(count) for part in parts)))
+            results = list(map(function, *(part.split(count) for part in parts), strict=True))
             result = torch.cat(results) if results[1:] else results[0]
             if not isinstance(result, Tensor) or result.shape != parts[0].shape:
                 raise InputError(

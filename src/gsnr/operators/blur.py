@@ -54,8 +54,9 @@ class Blur(Convolution):
         # A stack is often thinner than its PSF, and each of its slices may light all the others.
         most = [(2 * side + 1 if space.is_volume else side) for side in space.sides]
         if any(taps > limit for taps, limit in zip(kernel.shape, most, strict=True)):
+            larger = "over twice as large as" if space.is_volume else "larger than"
             raise InputError(
-                f"the PSF ({sizes_in_words(kernel.shape)}) is {'over twice as large as' if space.is_volume else 'larger than'} "
+                f"the PSF ({sizes_in_words(kernel.shape)}) is {larger} "
                 f"the picture ({sizes_in_words(space.sides)}); crop it to its support"
             )
         if threshold is not None and not 0 <= threshold < 1:

@@ -188,7 +188,7 @@ class Framed(Operator):
     Its null modes are those of the periodic convolution, none of which it sees any better.
     """
 
-    def __init__(self, core: Convolution, observed: Tensor, frame: list[slice]) -> None:
+    def __init__(self, core: Convolution, observed: Tensor, frame: list[Any]) -> None:
         """`frame` holds the outputs along each axis that lie inside the user's picture."""
         self._core, self._observed, self._frame = core, Constant(observed), frame
         super().__init__(

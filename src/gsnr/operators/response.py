@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -33,7 +34,7 @@ class Response:
             size if periodic else fast_length(size + taps - 1)
             for size, taps in zip(sides, kernel.shape, strict=True)
         ]
-        self._samples = [
+        self._samples: list[Any] = [
             slice(before + (scale - 1) // 2, before + size, scale)
             for before, size in zip(self._before, sides, strict=True)
         ]

@@ -44,8 +44,9 @@ def misfit(x: Tensor, recording: Recording, reach: int = 0) -> tuple[Tensor, flo
 def residual(x: Tensor, recording: Recording, executor: Executor) -> float:
     """The RMS of what the sensor would record of the picture `x`, minus the measurements."""
     energy = count = 0.0
-    for where in product(*executor.spans(recording.operator.space.sides)):
-        errors, values = misfit(x.detach()[..., *cast(Region, where)], recording.part(where))
+    tiles: list[Region] = list(product(*executor.spans(recording.operator.space.sides)))
+    for where in tiles:
+        errors, values = misfit(x.detach()[..., *where], recording.part(where))
         energy, count = (
             energy + length(errors.double() if errors.is_floating_point() else errors) ** 2,
             count + values,

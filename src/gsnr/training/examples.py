@@ -67,7 +67,8 @@ def as_pictures(pictures: Iterable[Data], operator: Operator) -> list[Tensor]:
         ):
             raise InputError(
                 f"picture {number} has shape {tuple(picture.shape)}; expected real "
-                f"({operator.space.channels}, {'Z, Y, X' if axes == 3 else 'H, W'}), with the operator's channels, and channels go first"
+                f"({operator.space.channels}, {'Z, Y, X' if axes == 3 else 'H, W'}), "
+                "with the operator's channels, and channels go first"
             )
         if not picture.isfinite().all():
             raise InputError(f"picture {number} holds NaN or infinity; replace those values or leave it out")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from cyclopts import Parameter, Token
@@ -59,7 +59,7 @@ def _typed(numbers: Sequence[float], separator: str = "x") -> str:
 class Microscope(Instrument):
     """What an instrument that blurs knows of its PSFs. A 3-D one makes each z-stack one volume."""
 
-    readers = {"blur": _read_psfs}
+    readers: ClassVar = {"blur": _read_psfs}
     blur: str | tuple[str, ...] | None = None
     na: float | None = None
     wavelength: str | tuple[str, ...] | None = None
