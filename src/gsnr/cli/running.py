@@ -89,7 +89,7 @@ class Request:
 
     def _named_files(self) -> dict[str, Path]:
         names = *self.instrument.readers, "model", "denoiser", "graph"
-        paths = {}
+        paths: dict[str, Path] = {}
         for name in names:
             if isinstance(given := self.options.get(name), tuple):  # a repeated option
                 paths |= {f"{name} {n}": file_of(text) for n, text in enumerate(given)}

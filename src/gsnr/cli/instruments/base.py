@@ -146,7 +146,8 @@ class Instrument:
                 f"a picture of {found} is smaller than the {wanted} that is measured; use a larger one"
             )
         starts = [(side - part) // 2 if size else 0 for part, side in zip(kept, sides, strict=True)]
-        return truth[..., *(slice(start, start + part) for start, part in zip(starts, kept, strict=True))]
+        where: Any = (..., *(slice(start, start + part) for start, part in zip(starts, kept, strict=True)))
+        return truth[where]
 
     def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
         """The (C, H, W) of the picture whose measurements have the shape `measured`; () if there are none."""
