@@ -30,7 +30,8 @@ def read_nifti(path: Path) -> Picture:
 
 
 def _picture(path: Path, image: Any) -> Picture:
-    width, height, depth, times, channels, *more = [*image.shape, 1, 1, 1, 1]
+    sizes: tuple[int, ...] = (*image.shape, 1, 1, 1, 1)
+    width, height, depth, times, channels, *more = sizes
     if prod(more) > 1 or image.get_data_dtype().kind not in "iufc":
         raise InputError(f"{path} holds {image.get_data_dtype()} of shape {image.shape}; save plain volumes")
     check_size(path, height, width, depth * times * channels)

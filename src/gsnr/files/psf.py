@@ -50,8 +50,8 @@ def _check_depth_first(kernel: np.ndarray) -> None:
     if kernel.ndim < 3 or not kernel.shape[0] == kernel.shape[1] != kernel.shape[2]:
         return
     smooth = smoothed(kernel - np.median(kernel), 0.7)
-    peak = np.unravel_index(smooth.argmax(), smooth.shape)
-    first, second, last = (smooth[*peak[:axis], :, *peak[axis + 1 :]].clip(0).sum() for axis in range(3))
+    z, y, x = np.unravel_index(smooth.argmax(), smooth.shape)
+    first, second, last = (line.clip(0).sum() for line in (smooth[:, y, x], smooth[z, :, x], smooth[z, y]))
     if abs(first - second) < 0.03 * first and last > 1.2 * first:
         raise InputError(
             f"the PSF of shape {kernel.shape} has its z axis last, as MATLAB keeps it; save it with z first"
