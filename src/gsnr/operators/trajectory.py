@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,16 @@ import torch
 from torch import Tensor
 from torch.fft import fft, fft2, ifft, ifftshift
 
-from gsnr.errors import InputError, import_extra
-from gsnr.linalg.arrays import Constant, Data, LinearMap, apply_linear, rms, to_tensor
+from gsnr.errors import InputError
+from gsnr.linalg.arrays import Constant, Data, LinearMap, rms, to_tensor
 from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.krylov import largest_eigenvalue
+from gsnr.linalg.nufft import Nufft
 from gsnr.linalg.transforms import circular_filter
 from gsnr.operators.base import Calibration, Operator, Scene, Structure, fingerprint
 from gsnr.operators.fourier import Evened, Fourier
 from gsnr.space import Shape, Space
 
-_ACCURACY = {torch.complex64: 1e-5, torch.complex128: 1e-13}
-# One thread sums in a fixed order, so that results repeat. A large picture's round-off passes the accuracy.
-_OPTIONS = {"nthreads": 1, "allow_tol_too_small": 1, "showwarn": 0}
 _EDGE = 0.55  # cycles a pixel; a measured trajectory overshoots the nominal 0.5 a little
 _OTHER_UNITS = {
     2: "centre it on zero, or halve one that spans −1 to 1",
@@ -48,17 +46,6 @@ def _checked(positions: Data) -> np.ndarray:
     return points.double().numpy()
 
 
-def _nufft(angles: np.ndarray, sides: tuple[int, ...], adjoint: bool, x: Tensor) -> Tensor:
-    """FINUFFT works on the host."""
-    finufft = import_extra("finufft", "mri")
-    lead = x.shape[: -1 if adjoint else -2]
-    values = np.ascontiguousarray(x.flatten(0, len(lead) - 1).numpy(force=True))
-    plan = finufft.Plan(2, sides, len(values), _ACCURACY[x.dtype], dtype=values.dtype, **_OPTIONS)
-    plan.setpts(*angles.astype(values.real.dtype))
-    result = plan.execute_adjoint(values) if adjoint else plan.execute(values)
-    return torch.from_numpy(result).to(x.device).reshape(*lead, *(sides if adjoint else [-1]))
-
-
 class Trajectory(Fourier):
     """k-space at any positions k: y = Σ x e^(−2πi k·r), with r counted from pixel N // 2.
 
@@ -81,22 +68,24 @@ class Trajectory(Fourier):
         self.positions = _checked(positions)
         structure = Structure(True, border="periodic", complex_measurements=True, kspace=True)
         super().__init__(space, (*space.channel_axis, len(self.positions)), structure)
-        self._angles = np.ascontiguousarray(2 * math.pi * self.positions.T)
         self._weights = Constant(torch.ones(len(self.positions), dtype=torch.float64))
-        self._maps = [partial(_nufft, self._angles, space.sides, adjoint) for adjoint in (False, True)]
+        self._nufft = self._nufft_on(space.sides)
+
+    def _nufft_on(self, sides: tuple[int, ...]) -> Nufft:
+        return Nufft(sides, 2 * math.pi * self.positions.T, "mri")
 
     def forward(self, x: Tensor) -> Tensor:
-        return apply_linear(self._maps[0], self._maps[1], x.to(x.dtype.to_complex())) * self._weights.like(x)
+        return self._nufft(x.to(x.dtype.to_complex())) * self._weights.like(x)
 
     def backward(self, y: Tensor) -> Tensor:
-        x = apply_linear(self._maps[1], self._maps[0], y * self._weights.like(y))
+        x = self._nufft(y * self._weights.like(y), adjoint=True)
         return x if self.space.is_complex else x.real
 
     @cached_property
     def _spread(self) -> Tensor:
         """HᴴH's response to a point, at every distance in the picture, with distance zero first."""
         sides = tuple(2 * side for side in self.space.sides)
-        return ifftshift(_nufft(self._angles, sides, True, self._weights.value[None].square().cdouble())[0])
+        return ifftshift(self._nufft_on(sides)(self._weights.value.square().cdouble(), adjoint=True))
 
     @cached_property
     def _toeplitz(self) -> tuple[Constant, Constant, Constant]:
