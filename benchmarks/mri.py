@@ -111,9 +111,7 @@ def main() -> None:
             rows = [(ours, each) for each in ({}, {"gamma_graph": 0.01}, tv | {"term": False}, tv)]
         else:
             rows = [(bart, script) for script in (_TRIED if arguments.tune else _BEST)[name]]
-            rows += [
-                (ours, each) for each in (*_QUICK[name], {}, {"denoise": True})
-            ]
+            rows += [(ours, each) for each in (*_QUICK[name], {}, {"denoise": True})]
         ours(scans[0], {"steps": 1})  # start-up
         for run, how in rows:
             repeats = 1 if arguments.term or arguments.tune else 3

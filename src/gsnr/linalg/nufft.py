@@ -49,7 +49,10 @@ class Nufft:
         return plans[dtype]
 
     def _run(self, adjoint: bool, x: Tensor) -> Tensor:
-        plan, (taken, made) = self._plan(x.dtype), (self._sides, self._points.shape[1:])[:: -1 if adjoint else 1]
+        plan, (taken, made) = (
+            self._plan(x.dtype),
+            (self._sides, self._points.shape[1:])[:: -1 if adjoint else 1],
+        )
         planes = np.ascontiguousarray(x.reshape(-1, *taken).numpy(force=True))
         results = [plan.execute_adjoint(one.ravel()) if adjoint else plan.execute(one) for one in planes]
         return torch.from_numpy(np.stack(results)).to(x.device).view(*x.shape[: -len(taken)], *made)

@@ -13,6 +13,7 @@ from torch.fft import fft, fft2, ifft, ifftshift
 
 from gsnr.errors import InputError
 from gsnr.linalg.arrays import Constant, Data, LinearMap, rms, to_tensor
+from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.krylov import largest_eigenvalue
 from gsnr.linalg.nufft import Nufft
@@ -29,6 +30,7 @@ _OTHER_UNITS = {
 }
 _VIEW = 1.5  # in fields of view: nothing folds off a grid, so the object may go on beyond the frame
 _INNERMOST = 400  # samples
+_CACHED = 2**17  # values at a time; more would leave the processor's cache between the FFTs
 _BYTES_PER_PIXEL = 400  # the kernel is twice the picture's size, and the NUFFT's grid twice that
 
 
@@ -70,6 +72,7 @@ class Trajectory(Fourier):
         super().__init__(space, (*space.channel_axis, len(self.positions)), structure)
         self._weights = Constant(torch.ones(len(self.positions), dtype=torch.float64))
         self._nufft = self._nufft_on(space.sides)
+        self._kernels: dict[torch.dtype, list[Constant]] = {}
 
     def _nufft_on(self, sides: tuple[int, ...]) -> Nufft:
         return Nufft(sides, 2 * math.pi * self.positions.T, "mri")
@@ -81,37 +84,46 @@ class Trajectory(Fourier):
         x = self._nufft(y * self._weights.like(y), adjoint=True)
         return x if self.space.is_complex else x.real
 
-    @cached_property
-    def _spread(self) -> Tensor:
+    def _spread(self, dtype: torch.dtype) -> Tensor:
         """HᴴH's response to a point, at every distance in the picture, with distance zero first."""
-        sides = tuple(2 * side for side in self.space.sides)
-        return ifftshift(self._nufft_on(sides)(self._weights.value.square().cdouble(), adjoint=True))
+        nufft = self._nufft_on(tuple(2 * side for side in self.space.sides))
+        return ifftshift(nufft(self._weights.value.square().to(dtype), adjoint=True))
 
-    @cached_property
-    def _toeplitz(self) -> tuple[Constant, Constant, Constant]:
-        """The spectrum of twice the size as 2×2 of the picture's size, and the phases that lie between them."""
-        height, width = self.space.sides
-        spectra = (fft2(self._spread).real / 4).view(height, 2, width, 2).permute(1, 3, 0, 2).contiguous()
-        down, across = ((-1j * math.pi * torch.arange(side).double() / side).exp() for side in (height, width))
-        return Constant(spectra), Constant(down[:, None]), Constant(across)
+    @plain_mode()
+    def _toeplitz(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The spectrum of twice the size as 2×2 of the picture's size, and the phases between them."""
+        if (dtype := x.dtype.to_complex()) not in self._kernels:
+            height, width = sides = self.space.sides
+            spectra = (fft2(self._spread(dtype)).real / 4).view(height, 2, width, 2).permute(1, 3, 0, 2)
+            down, across = ((-1j * math.pi * torch.arange(side).double() / side).exp() for side in sides)
+            self._kernels[dtype] = [Constant(one) for one in (spectra.contiguous(), down[:, None], across)]
+        spectra, down, across = (one.like(x) for one in self._kernels[dtype])
+        return spectra, down, across
 
     def normal(self, x: Tensor) -> Tensor:
         """HᴴH is a convolution, so FFTs apply it with no interpolation, and need never touch the padding."""
-        spectra, down, across = (one.like(x) for one in self._toeplitz)
+        spectra, down, across = self._toeplitz(x)
 
         def along(axis: int, shift: Tensor, inner: Callable[[Tensor, int], Tensor], x: Tensor) -> Tensor:
-            even, odd = (ifft(inner(fft(part, dim=axis), i), dim=axis) for i, part in enumerate((x, x * shift)))
+            even, odd = (
+                ifft(inner(fft(part, dim=axis), i), dim=axis) for i, part in enumerate((x, x * shift))
+            )
             return even.addcmul_(odd, shift.conj())
 
-        result = along(-2, down, lambda rows, i: along(-1, across, lambda k, j: k * spectra[i, j], rows), x)
+        def across_rows(rows: Tensor, i: int) -> Tensor:
+            return along(-1, across, lambda k, j: k * spectra[i, j], rows)
+
+        planes = x.reshape(-1, *self.space.sides)
+        count = max(_CACHED // planes[0].numel(), 1) if x.is_cpu else len(planes)
+        result = torch.cat([along(-2, down, across_rows, part) for part in planes.split(count)]).view(x.shape)
         return result if self.space.is_complex else result.real
 
     @cached_property
     def _density(self) -> Constant:
         """The samples near each frequency: the filter that is closest to HᴴH (T. Chan, 1988)."""
-        height, width = self.space.sides
-        down, across = (1 - 2 * torch.fft.fftfreq(2 * side).abs() for side in (height, width))
-        return Constant(fft2(self._spread * down[:, None] * across).real[::2, ::2].clamp_min(0))
+        down, across = (1 - 2 * torch.fft.fftfreq(2 * side).abs() for side in self.space.sides)
+        spread = self._spread(torch.complex64) * down[:, None] * across
+        return Constant(fft2(spread).real[::2, ::2].double().clamp_min(0))
 
     def power_spectrum(self) -> Tensor:
         power = self._density.value
