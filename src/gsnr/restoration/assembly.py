@@ -90,7 +90,8 @@ def plug_and_play(
     if model is not None and model.network is not None:
         denoiser, label = model.network.to(prediction.start.device), model.name
         small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
-        small = small and not prediction.scene.operator.structure.rays  # a scan has many slices
+        structure = prediction.scene.operator.structure
+        small = small and not (structure.rays or structure.kspace)  # a scan has many slices
         small = small and "solver_steps" not in model.training
         small = {"fast": False, "best": not prediction.scene.operator.ill_conditioned}.get(
             settings.effort, small

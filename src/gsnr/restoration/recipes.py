@@ -16,6 +16,7 @@ from gsnr.restoration.schedules import (
     projecting,
     refining,
     thresholding,
+    unfolding,
 )
 from gsnr.restoration.settings import GENERATIVE_SOLVERS
 
@@ -97,6 +98,13 @@ RECIPES = (
         lambda s: s.solver == "auto" and s.trained_inside and s.operator.structure.rays,
         "8 steps of unrolled ADMM, or 16 if the views are few",
         projecting,
+        unrolled=True,
+    ),
+    Recipe(
+        "`auto` with a denoiser trained inside it, on coils or a trajectory",
+        lambda s: s.solver == "auto" and s.trained_inside and s.operator.structure.kspace,
+        "6 steps of unrolled ADMM",
+        unfolding,
         unrolled=True,
     ),
     Recipe(

@@ -34,6 +34,7 @@ from gsnr.restoration.settings import (
     Settings,
     silent,
 )
+from gsnr.restoration.sparse import sparse_in_wavelets
 from gsnr.restoration.terms import Terms
 from gsnr.sensors.sensor import Sensor
 from gsnr.solvers.driver import Run, Solver, run
@@ -122,6 +123,8 @@ class Reconstructor:
         recipe = recipe_for(situation)
         if recipe.accelerated and model is None:
             prediction = back_projected(scene, y, levels)
+        elif operator.structure.kspace and model is None:
+            prediction = sparse_in_wavelets(scene, y, levels)
         else:
             prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
         schedule = recipe.schedule(operator, levels, name)

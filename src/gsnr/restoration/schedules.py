@@ -76,6 +76,12 @@ def projecting(operator: Operator, levels: Levels, solver: str) -> Schedule:
     return Schedule(0.5 * contrast, last, 16 if sparse else 8, pull, noise**2 + grazing**2)
 
 
+def unfolding(operator: Operator, levels: Levels, solver: str) -> Schedule:
+    """For the same denoiser on coils or a trajectory, whose sparse start is nearly free of ghosts."""
+    usual = learned(operator, levels, solver)
+    return replace(usual, first=max(0.3 * levels.contrast, usual.last), steps=6, pull=3.0)
+
+
 def denoising(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For measurements that are the picture itself, with noise."""
     noise = _floored(operator, levels)[0].noise
