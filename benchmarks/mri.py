@@ -22,6 +22,8 @@ from scipy.io import loadmat
 import gsnr
 from gsnr.files.cfl import map_cfl, write_cfl
 
+type Scores = tuple[float, float, float]  # dB on the whole picture and on the object, and seconds
+_OBJECT = 0.1  # of the peak; below it the truth is mostly its own noise
 _SIDE = 320  # of the spiral's picture
 _ECALIB = "ecalib -m2 -r24:20:1 {} k maps; pics -S -l1 -r{} -i{} k maps x"
 # Run on the centre alone, nlinv gives as good maps as on all the samples, in a twentieth of the time.
@@ -30,7 +32,9 @@ _NLINV = (
     "resize -c 0 320 1 320 b a; normalize 8 a maps; pics -S -p weights {} -i{} -t t k maps x"
 )
 _BEST = {"coils": [_ECALIB.format("-S", 0.004, 50)], "spiral": [_NLINV.format(12, "-l2 -r0.01", 15)]}
-_QUICK = {"coils": [{"steps": 3}, {"steps": 4}], "spiral": [{"solver": "none"}, {"steps": 1}]}
+_OURS = {"solver": "none"}, {}, {"denoise": True}
+_TV = {"denoiser": "tv", "solver": "admm"}
+_TERMS = {}, {"gamma_graph": 0.003}, _TV | {"term": False}, _TV
 _TRIED = {
     "coils": [_ECALIB.format(*each) for each in product(("", "-S"), (0.003, 0.004, 0.006), (30, 50, 100))],
     "spiral": [
@@ -48,10 +52,14 @@ class Scan:
     for_bart: dict[str, np.ndarray]  # as (coils, up to three axes)
     truth: np.ndarray
 
-    def psnr(self, x: np.ndarray) -> float:
-        """Of the magnitude, at the scale that fits best."""
-        x = abs(x) * np.sum(abs(x) * self.truth) / np.sum(abs(x) ** 2)
-        return float(10 * np.log10(self.truth.max() ** 2 / np.mean((x - self.truth) ** 2)))
+    def psnr(self, x: np.ndarray, least: float = 0.0) -> float:
+        """Of the magnitude at the scale that fits best, where the truth has this share of its peak."""
+        inside = self.truth >= least * self.truth.max()
+        x, truth = abs(x)[inside], self.truth[inside]
+        return float(10 * np.log10(truth.max() ** 2 / np.mean((x * (x @ truth) / (x @ x) - truth) ** 2)))
+
+    def scores(self, x: np.ndarray, seconds: float) -> Scores:
+        return self.psnr(x), self.psnr(x, _OBJECT), seconds
 
 
 def coils(data: Path) -> Iterator[Scan]:
@@ -79,7 +87,7 @@ def spiral(data: Path) -> Iterator[Scan]:
     yield Scan(y, lambda: gsnr.Trajectory((_SIDE, _SIDE), positions), files, truth)
 
 
-def bart(scan: Scan, script: str) -> tuple[float, float]:
+def bart(scan: Scan, script: str) -> Scores:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, array in scan.for_bart.items():
             write_cfl(path := Path(f"{name}.cfl"), array[None], path)
@@ -88,13 +96,13 @@ def bart(scan: Scan, script: str) -> tuple[float, float]:
             subprocess.run(["bart", *line.split()], check=True, capture_output=True)
         seconds = time.perf_counter() - start
         sets = map_cfl(Path("x.cfl")).reshape(*scan.truth.shape, -1)
-        return scan.psnr(np.linalg.norm(sets, axis=-1)), seconds
+        return scan.scores(np.linalg.norm(sets, axis=-1), seconds)
 
 
-def ours(scan: Scan, options: dict) -> tuple[float, float]:
+def ours(scan: Scan, options: dict) -> Scores:
     start = time.perf_counter()
     x = gsnr.restore(scan.y, gsnr.Coils(scan.sampling(), len(scan.y)), device="cpu", **options).image
-    return scan.psnr(x), time.perf_counter() - start
+    return scan.scores(x, time.perf_counter() - start)
 
 
 def main() -> None:
@@ -107,17 +115,19 @@ def main() -> None:
     for name in arguments.case or _BEST:
         scans = list({"coils": coils, "spiral": spiral}[name](arguments.data))
         if arguments.term:
-            tv = {"denoiser": "tv", "solver": "admm"}
-            rows = [(ours, each) for each in ({}, {"gamma_graph": 0.01}, tv | {"term": False}, tv)]
+            rows = [(ours, each) for each in _TERMS]
         else:
             rows = [(bart, script) for script in (_TRIED if arguments.tune else _BEST)[name]]
-            rows += [(ours, each) for each in (*_QUICK[name], {}, {"denoise": True})]
+            rows += [(ours, each) for each in _OURS]
         ours(scans[0], {"steps": 1})  # start-up
         for run, how in rows:
             repeats = 1 if arguments.term or arguments.tune else 3
-            best = [min((run(scan, how) for _ in range(repeats)), key=lambda pair: pair[1]) for scan in scans]
-            score, seconds = np.mean(best, 0)
-            print(f"{name:<8}{score:6.2f} dB {seconds:6.2f} s  {run.__name__} {how}", flush=True)
+            best = [
+                min((run(scan, how) for _ in range(repeats)), key=lambda each: each[-1]) for scan in scans
+            ]
+            whole, inside, seconds = np.mean(best, 0)
+            figures = f"{whole:6.2f} dB, {inside:5.2f} on the object, {seconds:6.2f} s"
+            print(f"{name:<8}{figures}  {run.__name__} {how}", flush=True)
 
 
 if __name__ == "__main__":

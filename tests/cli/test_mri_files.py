@@ -59,6 +59,18 @@ def test_coils_none_keeps_the_channels(restored):
     np.testing.assert_allclose(pictures, np.moveaxis(MAPS[:2] * X, 0, -1), atol=1e-4)
 
 
+def test_so_few_coils_that_they_may_be_colours_get_a_hint(command):
+    np.save("three.npy", K[:3])
+    assert "give --coils none" in command(f"restore three.npy -o x.npy {QUICK}")
+    assert "--coils none" not in command(f"restore k.npy -o y.npy {QUICK}")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (2, 3, 1, 0)])
+def test_slices_in_the_layouts_of_numpy_and_matlab(restored, order):
+    np.save("k.npy", np.stack([K, K / 2]).transpose(order))
+    assert decibels(restored("k.npy")[..., 0], np.stack([X, X / 2])) > 33
+
+
 def test_maps_from_a_file(restored):
     save_cfl("maps", np.moveaxis(np.stack([MAPS, 0 * MAPS], -1), 0, 2)[:, :, None])
     np.save("last.npy", np.moveaxis(MAPS, 0, -1))
@@ -143,6 +155,10 @@ def test_bart_reads_and_writes_the_same_files(command):
         ("restore k.npy --real", "--coils none"),
         ("restore k.npy --kspace turned.npy", "(40, 48)"),
         ("restore corner.npy", "fftshift"),
+        ("restore picture.npy", "take their FFT"),
+        ("restore along.npy", "--trajectory"),
+        ("restore volume.npy", "axis of 16"),
+        ("restore two.npy --coils each.npy", "maps for several slices"),
         ("restore blank.npy", "only zeros"),
         ("restore along.npy --trajectory t.npy", "--shape"),
         ("restore k.npy --trajectory t.npy --shape 48x40", "2304 positions"),
@@ -160,6 +176,11 @@ def test_bart_reads_and_writes_the_same_files(command):
 def test_mistakes_are_named(command, line, cause):
     arrays = {"few": MAPS[:4], "small": MAPS[:, 1:], "turned": LINES.T, "blank": 0 * K, "tiny": SPOKES / 48}
     arrays |= {"corner": np.fft.ifftshift(K, (1, 2)), "solid": SPOKES[..., [0, 1, 1]]}
+    arrays |= {
+        "picture": np.pad(MAPS[:, 9:-9, 9:-9], [(0, 0), (9, 9), (9, 9)]),
+        "each": np.stack([MAPS, MAPS]),
+    }
+    arrays |= {"volume": K[:, None] / (0.1 + abs(np.arange(16) - 8))[:, None, None], "two": np.stack([K, K])}
     for name, array in arrays.items():
         np.save(name, array)
     for name, shape in (("alone", None), ("short", "48 40"), ("huge", "99999 99999 99")):

@@ -10,6 +10,7 @@ from gsnr.linalg.krylov import Effort, cg
 
 X, MAPS, LINES, SPOKES = head(), maps(), lines(), spokes().reshape(-1, 2)
 K = kspace(MAPS * X)
+SCRAMBLED = sampled_at(MAPS * X, spokes().swapaxes(0, 1))
 
 
 def restored(k, sampled=LINES, coils=None, **options):
@@ -82,6 +83,36 @@ def test_one_coil_on_a_trajectory_and_its_noise():
     assert decibels(result.image, X) > 30
 
 
+def test_the_start_alone_clears_most_ghosts():
+    k = K + noise(K.shape, 0.005)
+    folded = np.linalg.norm(np.fft.fftshift(np.fft.ifft2(k * LINES, norm="ortho"), (1, 2)), axis=0)
+    start = restored(k, solver="none")
+    assert start.choices["predictor"] == "sparse in wavelets"
+    assert decibels(start.image, X) > decibels(folded, X) + 10
+
+
+def test_data_that_no_picture_explains_are_remarked_on():
+    k = K + noise(K.shape, 0.02)
+    assert "mismatch" not in restored(k, coils=MAPS, steps=1).choices
+    assert "conjugated" in restored(k, coils=MAPS.conj(), steps=1).choices["mismatch"]
+    slices = kspace(np.stack([np.roll(X, 7 * index, index % 2) for index in range(6)]))
+    assert "channels are coils" in restored(slices, steps=1).choices["mismatch"]
+    wide = head((96, 80))
+    cramped = gsnr.Coils(gsnr.Trajectory(SIDES, SPOKES), 6)
+    result = gsnr.restore(sampled_at(maps(6, wide.shape) * wide, SPOKES), cramped, steps=1)
+    assert "shape is large enough" in result.choices["mismatch"]
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_single_precision_toeplitz_is_the_direct_sum(real):
+    x = np.stack([X, X[::-1], 1 - X]) * (1 if real else MAPS[:3])
+    rows = sampled_at(np.eye(X.size).reshape(-1, *SIDES), SPOKES[::5])
+    expected = x.reshape(3, -1) @ rows @ rows.conj().T
+    operator = gsnr.Trajectory(x.shape, SPOKES[::5], real)
+    found = operator.normal(torch.from_numpy(x.astype("f4" if real else "c8"))[None]).reshape(3, -1)
+    np.testing.assert_allclose(found, expected.real if real else expected, atol=1e-4 * abs(expected).max())
+
+
 @pytest.mark.parametrize("count", [0, 6])
 def test_the_density_preconditioner_speeds_a_solve(count):
     operator = gsnr.Trajectory(SIDES, SPOKES)
@@ -128,6 +159,8 @@ def test_analysis_finds_less_unseen_with_more_coils():
         (lambda: gsnr.Coils(gsnr.KSpace(SIDES, LINES, real=True), MAPS), "phase"),
         (lambda: gsnr.Coils(gsnr.Mask(SIDES, LINES), MAPS), "KSpace or a Trajectory"),
         (lambda: restored(K, lines(2, 0)), "centre of k-space"),
+        (lambda: gsnr.restore(SCRAMBLED[0], gsnr.Trajectory(SIDES, SPOKES)), "same order"),
+        (lambda: gsnr.restore(SCRAMBLED, gsnr.Coils(gsnr.Trajectory(SIDES, SPOKES), 6)), "same order"),
     ],
 )
 def test_mistakes_are_named(make, cause):

@@ -16,7 +16,7 @@ from gsnr.files.npy import map_npy
 
 SCAN_SUFFIXES = frozenset({".cfl", ".h5"})
 _WITHOUT_H5PY = "save its measurements as .npy"
-_MOST_COLOURS = 4  # more channels than these, on the last axis, are coils
+MOST_COLOURS = 4  # more channels than these, on the last axis, are coils
 
 
 class Scan(NamedTuple):
@@ -77,7 +77,7 @@ def _complex(path: str | Path, array: np.ndarray, least_axes: int) -> np.ndarray
 
 
 def read_kspace(path: Path, size: tuple[int, ...] | None) -> Scan:
-    """Cartesian k-space. Without its `size`, the shorter end of the shape is taken to count the channels."""
+    """Cartesian k-space. Without its `size`, the longest two neighbouring axes are the picture's."""
     if _suffix(path) == ".h5":
         return Scan(_from_fastmri(path), True)
     if _suffix(path) == ".cfl":
@@ -88,13 +88,14 @@ def read_kspace(path: Path, size: tuple[int, ...] | None) -> Scan:
         else:
             array = _planes(path, array)
         return Scan(array.reshape(-1, *array.shape[-3:]), True)
-    array = _complex(path, stored := read_array(path), 2)
-    pages = array if array.ndim == 4 else np.atleast_3d(array)[None]
-    if array.ndim in (2, 3, 4):
-        if pages.shape[1:3] == size if size else pages.shape[3] < pages.shape[1]:
-            return Scan(np.moveaxis(pages, -1, 1), pages.shape[3] > _MOST_COLOURS)
-        if size in (None, pages.shape[2:]):
-            return Scan(pages, True)
+    array = np.atleast_3d(_complex(path, stored := read_array(path), 2))
+    pairs = {axis: array.shape[axis : axis + 2] for axis in range(array.ndim - 1) if array.ndim < 5}
+    if fitting := [axis for axis, pair in pairs.items() if size in (None, pair)]:
+        # On a tie, a mask's size has always meant channels last.
+        axis = fitting[0] if size else max(reversed(fitting), key=lambda axis: min(pairs[axis]))
+        pages = np.moveaxis(array, (axis, axis + 1), (-2, -1))
+        pages = pages[None] if pages.ndim == 3 else pages if axis else pages.swapaxes(0, 1)
+        return Scan(pages, axis == array.ndim - 2 or pages.shape[1] > MOST_COLOURS)
     raise InputError(
         f"{path} has shape {stored.shape}, but k-space is {size or 'HxW'} for each coil; "
         "check the mask, or give --trajectory if the samples lie on no grid"
@@ -144,17 +145,23 @@ def read_trajectory(path: str | Path) -> Positions:
     return Positions(points[..., :2], from_bart)
 
 
-def read_maps(path: str | Path, size: tuple[int, ...]) -> np.ndarray:
-    """Coil maps (sets, C, H, W) for a picture of this `size`."""
+def read_maps(path: str | Path, size: tuple[int, ...], slices: int = 1) -> np.ndarray:
+    """Coil maps (sets, C, H, W) that serve all the `slices` of a scan of this `size`."""
+    by_slice = f"{path} has maps for several slices; split it and the scan, or give --coils auto"
     if _suffix(path) == ".cfl":
         array = _planes(Path(path), _from_bart(Path(path)))
         if len(array) > 1:
-            raise InputError(f"{path} has maps for {len(array)} slices; split the scan, or give --coils auto")
+            raise InputError(by_slice)
         array = array[0]
     else:
         array = read_array(path)
-    if array.ndim in (3, 4) and array.shape[-2:] == size:
-        return array.reshape(-1, *array.shape[-3:])
-    if array.ndim in (3, 4) and array.shape[:2] == size:
-        return array.reshape(*array.shape[:3], -1).transpose(3, 2, 0, 1)
-    raise InputError(f"the coil maps {path} have shape {array.shape}, but the picture is {size[0]}x{size[1]}")
+    if array.ndim not in (3, 4) or size not in (array.shape[-2:], array.shape[:2]):
+        raise InputError(
+            f"the coil maps {path} have shape {array.shape}, but the picture is {size[0]}x{size[1]}"
+        )
+    if array.shape[-2:] != size:
+        array = array.reshape(*array.shape[:3], -1).transpose(3, 2, 0, 1)
+    maps = array.reshape(-1, *array.shape[-3:])
+    if len(maps) == slices > 1 and _suffix(path) != ".cfl":  # only BART's layout tells sets from slices
+        raise InputError(by_slice)
+    return maps

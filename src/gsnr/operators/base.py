@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gsnr.errors import InputError
 from gsnr.linalg import chebyshev
-from gsnr.linalg.arrays import Array, Constant, Data, LinearMap, apply_linear, batched, by_parts, like
+from gsnr.linalg.arrays import Array, Constant, Data, LinearMap, apply_linear, batched, by_parts, like, rms
 from gsnr.linalg.blocks import Blocks
 from gsnr.linalg.contexts import without_autocast
 from gsnr.linalg.executor import Region
@@ -24,6 +24,7 @@ from gsnr.space import Shape, Space
 
 WELL_CONDITIONED = 0.1  # the least ratio of smallest to largest singular value that counts as such
 MODEL_ERROR = 0.007  # of ‖H‖; no model is so exact that weaker directions can be inverted
+_MISFIT = 3.0, 0.08  # of the noise and of the data; a sound model leaves less than one or the other
 _SOFTEST, _SOFT_DEGREE = 0.15, 14  # the least threshold that a polynomial of this degree resolves to 1%
 
 
@@ -106,6 +107,14 @@ class Calibration:
     spread: LinearMap = lambda x: x  # likewise for its error bars
     notes: dict[str, str] = field(default_factory=dict)
     instrument: Operator | None = None  # the user's own, with what was found of it
+    doubt: str = ""  # the likely cause, should the solution leave much of `y` unexplained
+
+    def remarks(self, residual: float) -> dict[str, str]:
+        """The `notes`, for a solution with this RMS `residual`."""
+        size = rms(self.y) / math.sqrt(measured_share(self.operator))
+        fits = residual < max(_MISFIT[0] * self.noise, _MISFIT[1] * size) or not self.doubt
+        words = f"the result misses the data by {residual / size:.0%}; {self.doubt}"
+        return self.notes | ({} if fits else {"mismatch": words})
 
 
 class Operator(ABC):
@@ -307,7 +316,7 @@ class Operator(ABC):
         return Scene(self if then is None else then @ self)
 
     def calibrated(self, y: Tensor, noise: float | None, denoise: bool) -> Calibration | None:
-        """What to solve for one picture's `y`, if not this. `noise` and `denoise` are as the user gave them."""
+        """What to solve for one picture's `y`, if not this. `noise` and `denoise` are the user's."""
         return None
 
     def initial_guess(self, y: Tensor) -> Tensor | None:

@@ -28,6 +28,10 @@ _BLIND = 1e-4  # of the strongest sensitivity; where the maps are weaker, the pi
 _COARSE = 32  # frequencies a side, where the centre has gaps
 _STEPS = 6  # of CG inside a solver's step, which corrects what is left
 _CONSISTENT = 0.02, Effort(0.02, 3)  # the damping, over one sample's weight, and effort of putting them back
+_DOUBTS = {
+    False: "the maps are this scan's, in the coils' order, and neither flipped nor conjugated",
+    True: "the channels are coils that saw one still object",
+}
 
 
 class Coils(Operator):
@@ -155,7 +159,10 @@ class Coils(Operator):
         words += f"; maps {source}" + f", in {len(maps)} sets" * (len(maps) > 1)
         words += "; solved beyond the frame, which the object reaches" * (maps.shape[2:] != self.space.sides)
         measured = evened.weighted(_mixed(mixing, y))
-        found = Calibration(solved, measured, noise, joined, joined, {"coils": words})
+        doubt = _DOUBTS[self._given is None] + f", and {fourier.doubt}" * bool(fourier.doubt)
+        found = Calibration(
+            solved, measured, noise, joined, joined, {"coils": words}, doubt=f"check that {doubt}"
+        )
         if self._given is not None:
             return found
         own = _mixed(unmixing, maps) * (_phase(maps[:1, :1]).conj() / gains[:1].clamp_min(1e-18))

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import Constant, rms
@@ -28,6 +27,8 @@ class Evened(NamedTuple):
 class Fourier(Operator):
     """Samples of each channel's spectrum. Its methods here take one slice's channels, with no batch axis."""
 
+    doubt = ""  # what to check of the sampling if no picture explains the data
+
     @abstractmethod
     def samples(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """The positions (M, 2) in cycles a pixel, and the values (C, M) that `y` has there."""
@@ -48,7 +49,7 @@ class Fourier(Operator):
     def power_spectrum(self) -> Tensor: ...
 
     def as_sampled(self, y: Tensor) -> Fourier:
-        """Without the samples that `y` shows were never taken."""
+        """Without the samples that `y` shows were never taken. It refuses a `y` that cannot be its own."""
         return self
 
     def full_centre(self, y: Tensor) -> Tensor | None:

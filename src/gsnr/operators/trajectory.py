@@ -29,6 +29,7 @@ _OTHER_UNITS = {
     math.inf: "divide cycles a field of view by the picture's sides",
 }
 _VIEW = 1.5  # in fields of view: nothing folds off a grid, so the object may go on beyond the frame
+_PEAKED = 30  # times the median energy; a hundredth of a picture's samples are stronger
 _INNERMOST = 400  # samples
 _CACHED = 2**17  # values at a time; more would leave the processor's cache between the FFTs
 _BYTES_PER_PIXEL = 400  # the kernel is twice the picture's size, and the NUFFT's grid twice that
@@ -62,6 +63,7 @@ class Trajectory(Fourier):
     """
 
     family, tolerance = "trajectory", 1e-12
+    doubt = "the shape is large enough to hold the object"
 
     def __init__(self, shape: Shape, positions: Data, real: bool = False) -> None:
         space = replace(Space.of(shape), is_complex=not real)
@@ -140,6 +142,17 @@ class Trajectory(Fourier):
     def samples(self, y: Tensor) -> tuple[Tensor, Tensor]:
         return torch.from_numpy(self.positions), y
 
+    def as_sampled(self, y: Tensor) -> Trajectory:
+        energy = y.abs().amax(0).double().square().cpu()[np.hypot(*self.positions.T).argsort()]
+        count, usual = max(len(energy) // 100, 10), energy.median()
+        peaked = len(energy) > 20 * count and energy.topk(count).values[-1] > _PEAKED * usual
+        if peaked and energy[:count].median() < 3 * usual:
+            raise InputError(
+                "the strong samples are not those at the trajectory's centre; "
+                "flatten both in the same order, and count the positions from the centre of k-space"
+            )
+        return self
+
     def evened(self, sides: Sequence[int]) -> Evened:
         plain = self if tuple(sides) == self.space.sides else Trajectory(sides, self.positions)
         cells = (self.positions * sides).round().astype(int) % sides
@@ -168,11 +181,11 @@ class Trajectory(Fourier):
         return rms(y[:, inner] @ unseen.to(y)) / math.sqrt(2) if unseen.shape[1] >= 30 else math.inf
 
     def calibrated(self, y: Tensor, noise: float | None, denoise: bool) -> Calibration | None:
-        values = y.detach().reshape(-1, y.shape[-1])
+        self.as_sampled(values := y.detach().reshape(-1, y.shape[-1]))
         if noise is None:
             noise = self.noise(values, self.noise_covariance(values).diag().real.mean().sqrt().item())
         scene = self.scene()
-        return Calibration(scene.operator, scene.extend(y), noise)
+        return Calibration(scene.operator, scene.extend(y), noise, doubt=f"check that {self.doubt}")
 
     def scene(self, then: Operator | None = None) -> Scene:
         if then is not None:

@@ -14,6 +14,7 @@ from gsnr.files import Picture, check_size, read_mask
 from gsnr.files.cfl import write_cfl
 from gsnr.files.npy import write_npy, write_npy_picture
 from gsnr.files.scans import (
+    MOST_COLOURS,
     SCAN_SUFFIXES,
     Scan,
     holds_kspace,
@@ -24,6 +25,9 @@ from gsnr.files.scans import (
 )
 
 _LEAST_REACH = 0.05  # cycles a pixel; a trajectory that stays within this is in other units
+_LONGEST = 16  # times a grid's shorter side
+_PEAKED = 4  # times the mean energy: the least that the middle of k-space has
+_STANDS_OUT = 100  # times the median energy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,12 @@ class Acquired(Instrument):
 
     kind, encodes = "kspace", True
     scanner: Any
+    guessed: bool = False  # that its channels are coils
+
+    @property
+    def notes(self) -> dict[str, str]:
+        few = self.guessed and self.scanner.count <= MOST_COLOURS
+        return {"channels": "taken for coils; if they are not, give --coils none"} if few else {}
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
         return self.scanner
@@ -42,7 +52,7 @@ class Acquired(Instrument):
 
 @dataclass(frozen=True, kw_only=True)
 class Scanner(Instrument):
-    """What does not depend on the sampling. Its `read` gives coils an axis of their own, after one channel."""
+    """What does not depend on the sampling. Its `read` gives coils their own axis, after one channel."""
 
     encodes, suffixes = True, RECORD_SUFFIXES | SCAN_SUFFIXES
     real: bool = False
@@ -80,13 +90,14 @@ class Scanner(Instrument):
     def _acquired(self, path: Path, pages: np.ndarray, size: tuple[int, ...], of_coils: bool) -> Instrument:
         scanner = self._fourier((pages.shape[1], *size), pages)
         if of_coils:
-            maps = read_maps(self._maps_file, size) if self._maps_file else self._count or pages.shape[2]
-            scanner = gsnr.Coils(scanner, maps)
+            maps = read_maps(self._maps_file, size, len(pages)) if self._maps_file else None
+            scanner = gsnr.Coils(scanner, self._count or pages.shape[2] if maps is None else maps)
             if scanner.count != pages.shape[2]:
                 raise InputError(
                     f"{path} has {pages.shape[2]} coils, but --coils {self.coils} has {scanner.count}"
                 )
-        return Acquired(scanner=scanner, **{one.name: getattr(self, one.name) for one in fields(Instrument)})
+        common = {one.name: getattr(self, one.name) for one in fields(Instrument)}
+        return Acquired(scanner=scanner, guessed=of_coils and self.coils is None, **common)
 
     def write(self, temporary: Path, pages: np.ndarray, truth: Picture, path: Path) -> None:
         if path.suffix.lower() == ".cfl":  # BART has a trajectory's samples on its second axis
@@ -139,7 +150,8 @@ class CartesianScan(Scanner):
     def read(self, path: Path) -> tuple[np.ndarray, Picture]:
         sampled = self.arrays.get("kspace")
         scan = read_kspace(path, self.fixed_size if sampled is None else sampled.shape)
-        _check_centred(path, scan.pages)
+        _check_flat(path, scan.pages)
+        _check_centred(path, scan.pages, sampled is not None)
         if sampled is None:
             np.copyto(scan.pages, 0, where=np.isnan(scan.pages))
             return self._records(path, scan)
@@ -156,29 +168,42 @@ class CartesianScan(Scanner):
             return self, pages, picture
         if not pages.any():
             raise InputError(f"{path} holds only zeros; export it again")
-        if (
-            pages.ndim == 4
-            and len(np.unique(np.packbits(pages.any(1), -1), axis=0)) > 1
-            and pages.any((1, 2, 3)).all()
-        ):
-            raise InputError(
-                f"the slices of {path} have zeros in different places; split it, or give the mask"
-            )
-        return (
-            self._acquired(path, pages, self.shape_behind(pages.shape[1:])[1:], pages.ndim == 5),
-            pages,
-            picture,
-        )
+        if pages.ndim == 4:  # unlike coils, whose zeros are read slice by slice
+            masks = np.packbits(pages.any(1), -1)
+            if len(np.unique(masks[masks.any((1, 2))], axis=0)) > 1:
+                raise InputError(f"the slices of {path} have zeros in different places; split it")
+        size = self.shape_behind(pages.shape[1:])[1:]
+        return self._acquired(path, pages, size, pages.ndim == 5), pages, picture
 
 
-def _check_centred(path: Path, pages: np.ndarray) -> None:
+def _check_centred(path: Path, pages: np.ndarray, masked: bool) -> None:
     energy = np.nan_to_num(np.abs(pages[len(pages) // 2]) ** 2).sum(0)
+    if not masked and max(energy.shape) > _LONGEST * min(energy.shape):
+        raise InputError(f"{path} seems to be coils x samples; give its --trajectory, or a mask for a grid")
     near_the_edge = [
         (at + side / 16) % side < side / 8
         for at, side in zip(divmod(energy.argmax(), energy.shape[1]), energy.shape, strict=True)
     ]
     if any(near_the_edge) and energy.max() > 4 * energy[len(energy) // 2, energy.shape[1] // 2]:
         raise InputError(f"the k-space in {path} peaks at its edge; centre it, and its mask, with fftshift")
+    centre = energy[*(slice(side // 2 - side // 16 - 1, side // 2 + side // 16 + 1) for side in energy.shape)]
+    if not masked and min(energy.shape) >= 16 and centre.mean() < _PEAKED * energy.mean():
+        raise InputError(
+            f"{path} does not peak in the middle as k-space does; if it holds pictures, take their FFT, "
+            "and if it lies on no grid, give its --trajectory"
+        )
+
+
+def _check_flat(path: Path, pages: np.ndarray) -> None:
+    """Slices and coils are about equally strong, but along a third axis of k-space the middle stands out."""
+    energy = np.array([[np.nansum(np.abs(plane) ** 2) for plane in page] for page in pages])
+    for along in (energy.sum(0), energy.sum(1)):
+        central = len(along) >= 16 and abs(along.argmax() - len(along) // 2) <= len(along) // 8
+        if central and along.max() > _STANDS_OUT * np.median(along) > 0:
+            raise InputError(
+                f"{path} seems to be k-space along its axis of {len(along)} too; take the inverse FFT "
+                "along the readout, and save slices x coils x H x W"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,7 +232,8 @@ class TrajectoryScan(Scanner):
         points = points.reshape(-1, 2) / (shape[-2:] if per_view else 1)
         if (reach := np.abs(points).max()) < _LEAST_REACH:
             raise InputError(
-                f"the trajectory reaches only {reach:.2g} of the 0.5 cycles a pixel; check its units and --shape"
+                f"the trajectory reaches only {reach:.2g} of the 0.5 cycles a pixel; "
+                "check its units and --shape"
             )
         return gsnr.Trajectory(shape, points, self.real)
 
