@@ -260,7 +260,7 @@ class Restorer:
         image, bars = found.picture(result.image), result.error_bars
         if len(bars):
             bars = found.spread(bars)
-        choices = found.notes | result.choices
+        choices = found.remarks(result.residual) | result.choices
         return replace(result, image=image, error_bars=bars, choices=choices, operator=found.instrument)
 
     def _trusted(
