@@ -132,6 +132,7 @@ def test_a_model_trained_on_a_ring_serves_measured_coils(command):
     command(f"train pictures -o m.safetensors {scanner} --epochs 0.01")
     assert "trained ar" in command("restore k.npy -o x.npy --model m.safetensors --error-bars bars.npy")
     assert np.load("bars.npy").shape == X.shape
+    assert "sees every" in command(f"analyze -o r.html {scanner} --window 12 --model m.safetensors")
     table = command(f"evaluate truth.npy {scanner} --noise 0.01 --methods pinv gsnr").splitlines()
     assert float(table[2].split()[1]) > float(table[1].split()[1]) + 1
 

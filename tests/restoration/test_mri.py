@@ -6,6 +6,7 @@ import torch
 from scanner import SIDES, decibels, head, kspace, lines, maps, noise, sampled_at, spokes
 
 import gsnr
+from gsnr.linalg.arrays import inner
 from gsnr.linalg.krylov import Effort, cg
 
 X, MAPS, LINES, SPOKES = head(), maps(), lines(), spokes().reshape(-1, 2)
@@ -45,9 +46,10 @@ def test_a_full_scan_gives_the_root_sum_of_squares():
 def test_a_loud_coil_does_little_harm():
     quiet = noise(K.shape, 0.01)
     loud = quiet + 20 * quiet[0] * np.array([1, 0.5j, 0, 0, 0, 0])[:, None, None]
-    for denoise in (False, True):
-        scores = [decibels(restored(K + each, denoise=denoise).image, X) for each in (quiet, loud)]
-        assert scores[1] > scores[0] - 5
+    without = decibels(restored((K + quiet)[2:], coils=MAPS[2:]).image, X)
+    assert decibels(restored(K + loud, coils=MAPS).image, X) > without + 1.5
+    scores = [decibels(restored(K + each).image, X) for each in (quiet, loud)]
+    assert scores[1] > scores[0] - 5
 
 
 def test_many_coils_are_compressed_and_a_dead_one_is_harmless():
@@ -133,6 +135,31 @@ def test_the_term_acts_through_the_damped_projector():
     plain, smoothed = (restored(K, coils=MAPS, steps=2, noise=0.01, gamma_graph=g) for g in (None, 1.0))
     assert "null modes" in smoothed.choices["term"]
     assert 20 < decibels(smoothed.image, abs(plain.image)) < 70
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_miniature_loses_about_as_much_as_the_scan(count):
+    def unseen(operator):
+        damped = operator.scene().operator.at_noise(0)
+        x = damped.space.random(2, torch.Generator().manual_seed(0), double=False)
+        return (inner(x, damped.null_part(x)).sum() / inner(x, x).sum()).item()
+
+    sides = 80, 112
+    grid, along = (
+        gsnr.KSpace(sides, lines(4, 14, sides)),
+        gsnr.Trajectory(sides, spokes(30, 160).reshape(-1, 2)),
+    )
+    for scan in (gsnr.Coils(grid, count), gsnr.Coils(along, count)):
+        assert unseen(scan.miniature((32, 32))) == pytest.approx(unseen(scan), abs=0.08)
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_analysis_of_a_large_scan_studies_a_miniature(real):
+    sides = 96, 96
+    scan = gsnr.Trajectory((1, *sides), spokes(24, 192).reshape(-1, 2), real)
+    numbers = gsnr.analyze(scan, head(sides)[None], graphs=["4nn"], denoiser="tv", window=16).numbers
+    assert numbers["studied"]["shape"] == [1, 16, 16]
+    assert 0.55 < numbers["summary"]["unseen_share"] < 0.85  # 24 spokes cross about a quarter of the grid
 
 
 def test_analysis_finds_less_unseen_with_more_coils():

@@ -311,6 +311,10 @@ class Operator(ABC):
         """The same instrument on the part with these `sides` and `corner`; None if it sees only the whole."""
         return None
 
+    def miniature(self, sides: Sequence[int]) -> Operator | None:
+        """For one with no `patch`: an instrument with these `sides` that loses about the same share."""
+        return None
+
     def scene(self, then: Operator | None = None) -> Scene:
         """What to solve for, if the measurements are measured again by `then`."""
         return Scene(self if then is None else then @ self)

@@ -1,6 +1,7 @@
 """Parallel MRI: several coils, each of which sees the picture through its own sensitivity."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -122,6 +123,13 @@ class Coils(Operator):
         """Without the maps, which change with each patient."""
         return self._fourier.settings() | {"kind": "coils"}
 
+    def miniature(self, sides: Sequence[int]) -> Coils:
+        rows, columns = (
+            torch.linspace(0, whole - 1, side).round().long()
+            for whole, side in zip(self.space.sides, sides, strict=True)
+        )
+        return Coils(self._fourier.miniature(sides), self.maps[..., rows, :][..., columns])
+
     def scene(self, then: Operator | None = None) -> Scene:
         if then is not None:
             return super().scene(then)
@@ -233,7 +241,7 @@ def _virtual_coils(fourier: Fourier, y: Tensor, given: float | None) -> _Mixing:
     """For the coils of `y`, with the noise that was `given` if any."""
     variances, axes = torch.linalg.eigh(fourier.noise_covariance(y))
     level = variances.mean().clamp_min(0).sqrt().item()
-    values = fourier.samples(y)[1].cdouble()
+    values = fourier.samples(y)[1].to(torch.complex128)
 
     def whitened(spreads: Tensor) -> _Mixing:
         whitening = (axes / spreads).mH

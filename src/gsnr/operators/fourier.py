@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import Constant, rms
@@ -12,6 +13,17 @@ from gsnr.operators.base import Operator
 _OUTER, _LEAST_OUTER = 0.1, 200  # the share and the number of samples in which noise is looked for
 _SPIKE = 3.0  # times the median energy; a stronger sample is signal
 _ROUND_OFF = 1e-5  # of the samples' RMS
+_PATCH = 4  # frequencies a side: neighbours that coils can tell from each other
+_PERIOD = 12  # patches move by multiples of this, which keeps every 2nd, 3rd, 4th or 6th line regular
+
+
+def excerpts(whole: int, side: int) -> tuple[Tensor, Tensor]:
+    """The frequencies of a miniature's axis, and those of the `whole` axis that they copy, patch by patch."""
+    own = torch.arange(side) - side // 2
+    shifts = (own + _PATCH // 2) // _PATCH * _PATCH * (whole / side - 1)
+    period = _PERIOD if whole >= 2 * side else 1
+    most = (whole - side) // 2 // period
+    return own, own + period * (shifts / period).round().long().clamp(-most, most)
 
 
 class Evened(NamedTuple):
@@ -46,6 +58,10 @@ class Fourier(Operator):
         """The noise by which the samples of the centre contradict each other; infinite if they cannot."""
 
     @abstractmethod
+    def miniature(self, sides: Sequence[int]) -> Fourier:
+        """It keeps the scan's `settings`, so that the scan's models accept it."""
+
+    @abstractmethod
     def power_spectrum(self) -> Tensor: ...
 
     def as_sampled(self, y: Tensor) -> Fourier:
@@ -60,7 +76,7 @@ class Fourier(Operator):
         """Between the channels, on each part of a value. It is read where the signal has faded most."""
         positions, values = self.samples(y)
         count = min(max(round(_OUTER * len(positions)), _LEAST_OUTER, 20 * len(y)), len(positions))
-        outer = values[:, positions.norm(dim=1).topk(count).indices.to(y.device)].cdouble()
+        outer = values[:, positions.norm(dim=1).topk(count).indices.to(y.device)].to(torch.complex128)
         relative = outer.abs().square()
         energy = (relative / relative.mean(1, keepdim=True).clamp_min(1e-300)).sum(0)
         outer = outer[:, energy <= _SPIKE * (1 + 2 / len(y)) * energy.median()]

@@ -19,7 +19,7 @@ from gsnr.linalg.transforms import FOURIER, HARTLEY, circular_filter
 from gsnr.operators.base import Structure, fingerprint
 from gsnr.operators.coil_maps import KERNEL, middle_of, patches
 from gsnr.operators.diagonal import as_mask
-from gsnr.operators.fourier import Evened, Fourier
+from gsnr.operators.fourier import Evened, Fourier, excerpts
 from gsnr.space import Shape, Space
 
 _PLANE = (-2, -1)
@@ -90,6 +90,13 @@ class KSpace(Fourier):
     def settings(self) -> dict[str, Any]:
         return {"kind": "kspace", "mask": fingerprint(self._sampled.value), "real": not self.space.is_complex}
 
+    def miniature(self, sides: Sequence[int]) -> KSpace:
+        rows, columns = (
+            excerpts(whole, side)[1] + whole // 2 for whole, side in zip(self.space.sides, sides, strict=True)
+        )
+        space, real = self.space.resized(sides), not self.space.is_complex
+        return KSpace(space, self._sampled.value[rows][:, columns], real)._with(settings=self.settings)
+
     def samples(self, y: Tensor) -> tuple[Tensor, Tensor]:
         sampled, sides = self._sampled.value, torch.tensor(self.space.sides)
         return (sampled.nonzero() - sides // 2) / sides, y[:, self._sampled.like(y)]
@@ -101,7 +108,7 @@ class KSpace(Fourier):
         return Evened(self, Constant(torch.ones(())))
 
     @cached_property
-    def _full_sides(self) -> tuple[int, int] | None:
+    def _full_sides(self) -> tuple[int, ...] | None:
         sampled = self._sampled.value
         blocks = product(*([n for n in _CENTRE if n <= side] for side in sampled.shape))
         return max(
@@ -117,7 +124,8 @@ class KSpace(Fourier):
         # Without neighbours along both axes, a map that is shifted by part of the picture fits as well.
         if not ((near[1:] & near[:-1]).any() and (near[:, 1:] & near[:, :-1]).any()):
             raise InputError(
-                "the centre of k-space has no neighbouring samples, so it cannot tell the coils' maps; give them"
+                "the centre of k-space has no neighbouring samples, so it cannot tell the coils' maps; "
+                "give them"
             )
         return KSpace((side, side), sampled), middle_of(y, (side, side)), 1.0
 

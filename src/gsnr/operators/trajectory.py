@@ -19,7 +19,7 @@ from gsnr.linalg.krylov import largest_eigenvalue
 from gsnr.linalg.nufft import Nufft
 from gsnr.linalg.transforms import circular_filter
 from gsnr.operators.base import Calibration, Operator, Scene, Structure, fingerprint
-from gsnr.operators.fourier import Evened, Fourier
+from gsnr.operators.fourier import Evened, Fourier, excerpts
 from gsnr.space import Shape, Space
 
 _EDGE = 0.55  # cycles a pixel; a measured trajectory overshoots the nominal 0.5 a little
@@ -139,6 +139,17 @@ class Trajectory(Fourier):
         samples = fingerprint(torch.from_numpy(self.positions).float())
         return {"kind": "trajectory", "samples": samples, "real": not self.space.is_complex}
 
+    def miniature(self, sides: Sequence[int]) -> Trajectory:
+        points = torch.from_numpy(self.positions * self.space.sides)
+        for axis, (whole, side) in enumerate(zip(self.space.sides, sides, strict=True)):
+            own, copied = excerpts(whole, side)
+            kept, at = (points[:, axis, None].round() == copied).nonzero().T
+            points = points[kept]
+            points[:, axis] += (own - copied)[at]
+        small = Trajectory(self.space.resized(sides), points / torch.tensor(sides), not self.space.is_complex)
+        gain = math.sqrt(self.space.size / small.space.size)  # so that the same noise does the same harm
+        return small._with(_weights=Constant(gain * small._weights.value), settings=self.settings)
+
     def samples(self, y: Tensor) -> tuple[Tensor, Tensor]:
         return torch.from_numpy(self.positions), y
 
@@ -154,10 +165,11 @@ class Trajectory(Fourier):
         return self
 
     def evened(self, sides: Sequence[int]) -> Evened:
-        plain = self if tuple(sides) == self.space.sides else Trajectory(sides, self.positions)
+        plain = Trajectory(sides, self.positions)
         cells = (self.positions * sides).round().astype(int) % sides
         weights = (plain._density.value[*cells.T] / math.prod(sides)).clamp_min(1).rsqrt()
-        operator = _Weighted(self.space.resized(sides), self.positions, weights, not self.space.is_complex)
+        space, real = self.space.resized(sides), not self.space.is_complex
+        operator = _Weighted(space, self.positions, weights * self._weights.value, real)
         return Evened(operator, Constant(weights))
 
     def coarse(self, y: Tensor, side: int) -> tuple[Trajectory, Tensor, float]:

@@ -40,7 +40,7 @@ class Acquired(Instrument):
 
     @property
     def notes(self) -> dict[str, str]:
-        few = self.guessed and self.scanner.count <= MOST_COLOURS
+        few = self.guessed and self.scanner.count < MOST_COLOURS
         return {"channels": "taken for coils; if they are not, give --coils none"} if few else {}
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
