@@ -15,6 +15,7 @@ from gsnr.diagnostics.coverage import mean_colour
 from gsnr.diagnostics.findings import Analysis, plain, verdict
 from gsnr.diagnostics.predictability import draw_fields, field_mean_error
 from gsnr.diagnostics.spectrum import graph_curves, mode_pictures
+from gsnr.diagnostics.tabulated import tabulated
 from gsnr.errors import InputError, check_whole
 from gsnr.graphs.named import GraphLike, as_graph
 from gsnr.linalg.arrays import Data, rms, single
@@ -79,7 +80,7 @@ def analyze(
     subject = windows.stand_in(seen.at_noise(noise / contrast) if seen.threshold else seen)
     if seen.structure.kspace:  # its singular values fade, so the null space is what the noise drowns
         evened = seen.scene().operator
-        subject = evened.at_noise(noise / contrast / evened.norm)
+        subject = tabulated(evened.at_noise(noise / contrast / evened.norm))
     generator = torch.Generator().manual_seed(seed)
     compared = _graphs(subject, graphs)
 

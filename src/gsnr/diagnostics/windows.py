@@ -45,6 +45,8 @@ def window_of(operator: Operator, side: int | None) -> Operator:
         size = (min(max(size[0], math.ceil(len(kernel) / step) * step), operator.space.sides[0]), *size[1:])
     if size == operator.space.sides:
         return operator
+    if not operator.surrogate.direct and (miniature := operator.miniature(size)):
+        return miniature
     if operator.structure.observed is None:
         return operator.patch(size) or operator
 
