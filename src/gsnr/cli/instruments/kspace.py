@@ -220,9 +220,9 @@ class TrajectoryScan(Scanner):
 
     @property
     def fixed_size(self) -> tuple[int, ...] | None:
-        points, per_view = self.arrays["trajectory"]
-        if self.shape is not None or not per_view:
+        if self.shape is not None or not self.arrays["trajectory"].per_view:
             return super().fixed_size
+        points = self.arrays["trajectory"].points
         side = max(2 * math.ceil(np.abs(points[np.isfinite(points)]).max(initial=0) - 1e-3), 1)
         check_size(f"the picture of {self.trajectory}", side, side)
         return side, side
