@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.fft import irfft, rfft
+from torch.nn.functional import leaky_relu
 
 from gsnr.errors import InputError, check_whole, import_extra
 from gsnr.linalg.arrays import Constant, Data, LinearMap, apply_linear, single, to_tensor
@@ -27,6 +28,8 @@ _PLANS = {
 _BYTES_PER_PIXEL, _BYTES_PER_RAY = 200, 100
 _UNSEEN = 0.05  # of the power with which one view sees its own frequencies
 _STEPS_SAVED, _MOST_STEPS = 6, 8  # a filtered step does the work of about six plain ones
+_ASCENTS = 4, 24  # the fewest and the most steps; wider gaps between the views take more
+_NEGATIVE = 0.2  # the share of a negative value that rays see; refraction leaves real dark fringes at edges
 _NODES = 24  # frequencies at which the views' crowding is worked out
 
 
@@ -177,6 +180,39 @@ class Radon(Operator):
         )
         return 1.15 * max(top, 1)
 
+    def _ramp(self, damping: float, like: Tensor) -> LinearMap:
+        """A filter near (HHᵀ + `damping` I)⁻¹."""
+        crowding, weights = self._crowding.like(like), self._weights
+        response, typical = (crowding + damping).reciprocal(), crowding[:, self._ring // 4].mean()
+        if weights is None:
+            return partial(self._filtered, response=response)
+        # This evens out the diagonal.
+        scale = ((typical + damping) / (typical + damping / weights.square())).clamp_max(1).sqrt() / weights
+        return lambda y: scale * self._filtered(scale * y, response)
+
+    @cached_property
+    def gap(self) -> float:
+        """The widest between the directions of neighbouring views, in radians × the picture's side."""
+        directions = (self.angles.deg2rad() % math.pi).sort().values
+        return directions.diff(append=directions[:1] + math.pi).max().item() * max(self.space.sides)
+
+    def nonnegative_prox(self, x: Tensor, y: Tensor, damping: float) -> Tensor:
+        """`data_prox` with a high price on negative values, by accelerated ascent on its dual. None are left.
+
+        That empty space stays empty tells much of what lies between the views.
+        """
+        ramp, damping = self._ramp(damping, y), float(damping)
+        dual = dual_ahead = torch.zeros_like(y)
+        ahead = x  # as `x` is the start plus Hᵀ dual, this is the start plus Hᵀ dual_ahead
+        for step in range(min(max(round(self.gap / 2), _ASCENTS[0]), _ASCENTS[1])):
+            misfit = y - self.forward(leaky_relu(ahead, _NEGATIVE)) - damping * dual_ahead
+            change = ramp(misfit) / self._bound
+            next_dual, following = dual_ahead + change, ahead + self.backward(change)
+            reach = 1 + (step + 1) / (step + 3)
+            dual_ahead, ahead = dual.lerp(next_dual, reach), x.lerp(following, reach)
+            dual, x = next_dual, following
+        return x.clamp_min(0)
+
     def affordable(self, effort: Effort) -> Effort:
         steps = min(max(round(effort.limit / _STEPS_SAVED), 1), _MOST_STEPS)
         return effort if effort.strict else replace(effort, limit=steps)
@@ -189,20 +225,15 @@ class Radon(Operator):
         if effort.strict and (damping or not self.threshold):
             return super().inverse(y, damping, effort)
         steps = min(self.affordable(effort).limit, _MOST_STEPS)
-        damping, crowding = damping or (self.threshold * self.norm) ** 2, self._crowding.like(y)
-        response, typical = (crowding + damping).reciprocal(), crowding[:, self._ring // 4].mean()
-        scale: Any = 1.0
-        if (weights := self._weights) is not None:  # this evens out the diagonal of HHᵀ + damping I
-            scale = ((typical + damping) / (typical + damping / weights.square())).clamp_max(
-                1
-            ).sqrt() / weights
+        damping = float(damping or (self.threshold * self.norm) ** 2)
+        ramp = self._ramp(damping, y)
         lowest = self._bound * max(0.6 / steps, 0.1) * min(steps / 2, 1) ** 0.7
         middle, half = (self._bound + lowest) / 2, (self._bound - lowest) / 2
-        change, ratio = scale * self._filtered(scale * y, response) / middle, half / middle
+        change, ratio = ramp(y) / middle, half / middle
         x = moved = self.backward(change)
         for _ in range(steps - 1):
             y, following = y - self.forward(moved) - damping * change, 1 / (2 * middle / half - ratio)
-            change = following * (ratio * change + 2 / half * scale * self._filtered(scale * y, response))
+            change = following * (ratio * change + 2 / half * ramp(y))
             moved, ratio = self.backward(change), following
             x = x + moved
         return x

@@ -7,6 +7,7 @@ from typing import cast
 from torch import Tensor
 from torch.nn import functional
 
+from gsnr.linalg.krylov import EXACT, Effort
 from gsnr.objective.fidelity import Fidelity
 from gsnr.operators.axis import agreement
 from gsnr.operators.base import Operator
@@ -18,6 +19,11 @@ _SHADOW = 0.1  # of the longest ray; shorter ones are air, and tell nothing of t
 _MODEL_SHARE = 0.05  # of the variance of a typical ray; not even the brightest is trusted more
 _OVER_AIR = 1.5  # the noise of rays through the object, over that of all rays
 _MOST_BLUR = 3.0  # how much louder than between neighbouring pixels a detector's noise can be
+
+
+class _Nonnegative(Fidelity):
+    def prox(self, v: Tensor, step: float, effort: Effort = EXACT) -> Tensor:
+        return cast(Radon, self.operator).nonnegative_prox(v, self.y, 1 / step)
 
 
 def _in_shadow(y: Tensor) -> Tensor:
@@ -49,7 +55,7 @@ def ray_fit(plain: Fidelity, integrals: Tensor, transmission: bool) -> Fidelity:
     y = plain.y
     # No matter has a negative density, but a difference of two scans or a scale like Hounsfield's does.
     negative = (y < -0.05 * y.max() - 3 * plain.noise).float().mean() > 0.01
-    fit = replace(plain, floor=None if negative else 0.0)
+    fit = plain if negative else _Nonnegative(plain.operator, y, plain.sensor, floor=0.0)
     if not transmission:
         return fit
     # Weights from each ray's own noisy count would favour the rays that came out too bright.
@@ -58,9 +64,3 @@ def ray_fit(plain: Fidelity, integrals: Tensor, transmission: bool) -> Fidelity:
     variance = (depth - depth[_in_shadow(depth)].median()).clamp_max(8).exp()
     weights = (_MODEL_SHARE + variance).rsqrt()
     return replace(fit, operator=cast(Radon, plain.operator).weighted(weights), y=weights * y)
-
-
-def widest_gap(operator: Operator) -> float:
-    """Between the directions of neighbouring views, in radians."""
-    directions = (cast(Radon, operator).angles.deg2rad() % math.pi).sort().values
-    return directions.diff(append=directions[:1] + math.pi).max().item()
