@@ -96,7 +96,7 @@ RECIPES = (
     Recipe(
         "`auto` with a denoiser trained inside it, on a sinogram",
         lambda s: s.solver == "auto" and s.trained_inside and s.operator.structure.rays,
-        "8 steps of unrolled ADMM, or 16 if the views are few",
+        "6 steps of unrolled ADMM, or 8 if the views are few",
         projecting,
         unrolled=True,
     ),

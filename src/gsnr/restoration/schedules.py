@@ -5,10 +5,11 @@ The constants were set on held-out training pictures. The shipped denoiser is tr
 
 import math
 from dataclasses import dataclass, replace
+from typing import cast
 
 from gsnr.objective.fidelity import Levels
 from gsnr.operators.base import Operator, least_damping
-from gsnr.restoration.rays import widest_gap
+from gsnr.operators.radon import Radon
 
 _TV_STRENGTH, _TV_PULL = 0.1, 6.0
 _ROUND_OFF = 0.001  # of the contrast: the noise that is assumed of exact data
@@ -67,13 +68,13 @@ def projecting(operator: Operator, levels: Levels, solver: str) -> Schedule:
     """For the same denoiser on a sinogram, whose ‖H‖ is that of a flat picture and says nothing of detail."""
     contrast, noise = levels.contrast, levels.noise
     views, side = operator.measured_shape[-2], max(operator.space.sides)
-    pull, sparse = min(max(2 * (side / 4 / views) ** 0.25, 1.3), 3), widest_gap(operator) * side > _SPARSE
+    pull, sparse = min(max(2 * (side / 4 / views) ** 0.25, 1.3), 3), cast(Radon, operator).gap > _SPARSE
     last = min(
         0.1 * contrast, math.inf if sparse else 0.02 * contrast + 0.5 * noise / min(views, side) ** 0.5
     )
     # A real ray that grazes an edge is wrong by up to one pixel of the picture's contrast.
     grazing = min(0.8 * contrast, 0.5 * noise + 0.05 * contrast)
-    return Schedule(0.5 * contrast, last, 16 if sparse else 8, pull, noise**2 + grazing**2)
+    return Schedule(0.5 * contrast, last, 8 if sparse else 6, pull, noise**2 + grazing**2)
 
 
 def unfolding(operator: Operator, levels: Levels, solver: str) -> Schedule:
