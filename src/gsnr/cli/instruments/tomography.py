@@ -22,6 +22,7 @@ _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+))"
 _MOST_VIEWS = 100_000
 _SAMPLED_SLICES = 8  # from which the geometry is found
 _CLEARLY_BETTER = 6  # how many times smaller a misfit proves that the angles are wrong
+_CONTRADICTION = {False: 0.05, True: 0.12}  # a misfit that no noise explains, by whether views are cut off
 _MARGIN = 0.25  # of the detector, on each side, for an object that reaches beyond it
 
 
@@ -109,12 +110,16 @@ class Tomography(Instrument):
             one[:] = transmission.filled(one - (0 if counts else self.offset or 0), ~np.isfinite(one))
         typical = np.mean([transmission.without_stripes(y[index], None)[0] for index in sample], 0)
         cut_off = transmission.is_cut_off(typical)
-        degrees, centre = self._geometry(path, typical, scan.degrees, cut_off)
+        degrees, centre, misfit = self._geometry(path, typical, scan.degrees, cut_off)
         notes["geometry"] = (
             f"{len(degrees)} views from {degrees.min():.4g}° to {degrees.max():.4g}°, about pixel {centre:g} "
             + ("(found)" if self.centre is None else "(given)")
             + "; the object is wider than the detector, and --shape can show more of it" * cut_off
         )
+        if misfit > _CONTRADICTION[cut_off]:
+            notes["mismatch"] = (
+                "the views contradict each other; check their order, their angles and the file"
+            )
         if y.shape[1] >= transmission.LEAST_VIEWS:
             dead = 0
             for one in y:
@@ -172,21 +177,48 @@ class Tomography(Instrument):
             array = read_array(path)
         if array.ndim not in (2, 3, 4) or np.iscomplexobj(array):
             raise InputError(f"{path} is {array.dtype} of shape {array.shape}; give real views × detector")
-        degrees = self.arrays["angles"]
-        if array.ndim == 3:  # views come first, as the instrument takes them, unless the angles say otherwise
-            spread = isinstance(degrees, tuple)
-            first = len(array) >= array.shape[1] if spread else len(array) == np.size(degrees)
-            array = array.swapaxes(0, 1) if first else array
+        if array.ndim == 3:
+            array = array if self._slices_come_first(array) else array.swapaxes(0, 1)
         pages = array[None, None] if array.ndim == 2 else array[:, None] if array.ndim == 3 else array
+        self._check_upright(path, pages[len(pages) // 2, 0])
         pages = pages[self._slices(path, len(pages), *pages.shape[2:])]
-        return Projections(np.array(pages, np.float32, order="C").reshape(-1, *pages.shape[2:])), pages.shape[
-            1
-        ]
+        values = np.array(pages, np.float32, order="C").reshape(-1, *pages.shape[2:])
+        return Projections(values), pages.shape[1]
+
+    def _misfit(self, plane: np.ndarray) -> float:
+        """The share of a `plane` that no object explains, if its rows are the views. NaN if it cannot tell."""
+        from gsnr.operators.axis import agreement
+
+        given = self.arrays["angles"]
+        degrees = np.linspace(given[0], given[1], len(plane), False) if isinstance(given, tuple) else given
+        if np.size(degrees) != len(plane):
+            return math.inf
+        fit = agreement(transmission.filled(plane, ~np.isfinite(plane)), degrees)
+        return fit.coarse if fit.noise < math.inf else math.nan
+
+    def _slices_come_first(self, stack: np.ndarray) -> bool:
+        """Or else views, as the instrument takes them. Where the angles fit both, the data decide."""
+        given = self.arrays["angles"]
+        if not isinstance(given, tuple) and len(stack) != stack.shape[1]:
+            return np.size(given) == stack.shape[1]
+        page, row = self._misfit(stack[len(stack) // 2]), self._misfit(stack[:, stack.shape[1] // 2])
+        return len(stack) < stack.shape[1] if math.isnan(page + row) else 2 * page < row
+
+    def _check_upright(self, path: Path, plane: np.ndarray) -> None:
+        """Every view holds the whole object, so views differ less in their sums than the detector's pixels do."""
+        plane = np.nan_to_num(plane.astype(np.float32), nan=0, posinf=0, neginf=0)
+        if self.centre is not None or plane.mean(1).std() <= 2 * plane.mean(0).std():
+            return
+        if _CLEARLY_BETTER * self._misfit(plane.T) < self._misfit(plane) < math.inf:
+            raise InputError(
+                f"the views in {path} look as if they are its columns, as in scikit-image; "
+                "transpose it to views × detector, or give --centre to go on with its rows"
+            )
 
     def _geometry(
         self, path: Path, y: np.ndarray, stored: np.ndarray | None, cut_off: bool
-    ) -> tuple[np.ndarray, float]:
-        """The angles and the centre, for a typical sinogram `y`."""
+    ) -> tuple[np.ndarray, float, float]:
+        """The angles, the centre, and the share of a typical sinogram `y` that no object then explains."""
         from gsnr.operators.axis import agreement
 
         given, (views, width) = self.arrays.get("angles", stored), y.shape
@@ -205,7 +237,7 @@ class Tomography(Instrument):
         best = int(fits[-1].misfit < 0.97 * fits[0].misfit)
         degrees, fit = choices[best], fits[best]
         if self.centre is not None:
-            return degrees, self.centre
+            return degrees, self.centre, fit.coarse
         for span, other in ((180, 360), (360, 180)):
             whole = abs(np.ptp(degrees) - span) < 2 * span / views and not cut_off
             if whole and fit.coarse > max(
@@ -215,7 +247,7 @@ class Tomography(Instrument):
                     f"the views in {path} look as if they span {other}°, not {span}°; "
                     "correct --angles, or give --centre to go on with these"
                 )
-        return degrees, fit.centre
+        return degrees, fit.centre, fit.coarse
 
 
 @dataclass(frozen=True, kw_only=True)
