@@ -10,10 +10,10 @@ import numpy as np
 
 import gsnr
 from gsnr.cli.instruments.base import Instrument, flag
-from gsnr.cli.instruments.imaging import Mosaic, is_grey
+from gsnr.cli.instruments.imaging import Mosaic, Noisy, is_grey
 from gsnr.cli.options import unsaid
 from gsnr.errors import InputError
-from gsnr.files import Picture, Raw, bled, check_size, is_raw, read_raw
+from gsnr.files import Picture, Raw, bled, check_size, is_fits, is_raw, read_raw
 from gsnr.files.fits import came_from_fits, noting
 from gsnr.files.samples import has_range
 
@@ -37,8 +37,10 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
     """With `merge_grey`, three equal channels are restored as one: that is quicker, and it stays grey."""
     if is_raw(path):
         return _from_raw(path, instrument)
-    if instrument.kind is None:
-        raise unsaid()
+    if only_gaps := instrument.kind is None:
+        if not is_fits(path):
+            raise unsaid()
+        instrument = Noisy(**asdict(instrument))
     instrument, pages, picture = instrument.load(path)
     channels, *sides = shape = instrument.shape_behind(pages.shape[1:])
     check_size(f"the result for {path}", *sides[-2:], len(pages) * math.prod(shape[:-2]))
@@ -48,6 +50,8 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         if gaps.all():
             raise InputError(f"every pixel of {path} is blank; check which extension holds the image")
         picture, merge_grey = noting(picture, gaps=gaps), False
+    elif only_gaps:
+        raise unsaid()
     if pages is picture.pixels and instrument.mixes:
         pages = bled(picture).pixels
     if merge_grey and not instrument.encodes and is_grey(pages):

@@ -29,6 +29,7 @@ from gsnr.cli.summary import summary
 from gsnr.cli.task import Reservation, Task
 from gsnr.errors import InputError
 from gsnr.files import (
+    FITS_SUFFIXES,
     PICTURE_SUFFIXES,
     RAW_SUFFIXES,
     Picture,
@@ -93,7 +94,9 @@ def restore(
     sources = [source]
     if source.is_dir():
         sources = sorted(path for path in source.iterdir() if path.is_file() and path.name[0] != ".")
-    instrument = instrument_of(measuring, not any(map(is_raw, sources)), True, sources)
+    # A RAW file states its mosaic, and a FITS file its blank pixels.
+    stating = any(is_raw(path) or is_fits(path) for path in sources)
+    instrument = instrument_of(measuring, not stating, True, sources)
     options = keywords(solving)
     if scheduler is not None:
         options |= _absolute_paths(options)
@@ -101,7 +104,7 @@ def restore(
     given = {role: path for role, path in outputs.items() if path is not None}
     stated = typed(measuring) | typed(solving) | {"device": None} | ({"float": True} if floats else {})
     request = Request(source, given, format, overwrite, instrument, stated, True)
-    suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set())
+    suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set(FITS_SUFFIXES))
     job = Restoring(instrument, options, floats)
     return request.run(job, instrument.suffixes if instrument.encodes else suffixes, scheduler)
 
