@@ -4,8 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
-from skimage.transform import iradon, radon
+from scipy.optimize import nnls
+from skimage.data import shepp_logan_phantom
+from skimage.transform import iradon, radon, resize
 from tomograms import SIDE, decibels, phantom, sinogram
 
 import gsnr
@@ -69,7 +72,7 @@ def test_weights_from_the_counts_help_behind_dense_matter():
 
 def test_the_term_can_be_asked_for():
     y, operator = sinogram(SPARSE, noise=0.01), gsnr.Radon((SIDE, SIDE), SPARSE)
-    plain, held = (gsnr.restore(y, operator, steps=3, **more) for more in ({}, {"gamma_graph": 0.01}))
+    plain, held = (gsnr.restore(y, operator, steps=3, **more) for more in ({}, {"gamma_graph": 1.0}))
     start = gsnr.restore(y, operator, solver="none").image
     apart = [np.linalg.norm(operator.project_null(one.image - start)) for one in (plain, held)]
     assert apart[1] < 0.7 * apart[0]
@@ -98,6 +101,25 @@ def test_stripes_go_but_a_centred_tube_stays():
     cleaned, dead = transmission.without_stripes(faulty, 64)
     assert dead == 1
     assert abs((cleaned - y).mean(0)).max() < 0.012
+
+
+@pytest.mark.parametrize("name", ["skull", "capillary"])
+def test_a_wall_that_lingers_on_one_pixel_is_no_stripe(name):
+    radius = np.hypot(*(np.indices((512, 512)) - np.reshape([262, 253], (2, 1, 1))))
+    x = resize(shepp_logan_phantom() if name == "skull" else 1.0 * (abs(radius - 192) < 4), (128, 128))
+    y = radon(x / 30, DENSE).T
+    cleaned, dead = transmission.without_stripes(y, 64)
+    assert dead == 0
+    assert abs(cleaned - y).max() < 0.01 * y.max()
+
+
+def test_the_data_step_among_nonnegative_pictures_is_near_scipys():
+    operator, x = gsnr.Radon((12, 12), [0, 50, 100, 140]), np.random.default_rng(0).normal(size=(12, 12))
+    matrix, y = operator(np.eye(144).reshape(-1, 12, 12)).reshape(144, -1).T, operator(x.clip(0)[::-1].copy())
+    exact = nnls(np.vstack([matrix, np.eye(144)]), np.concatenate([y.ravel(), x.ravel()]))[0].reshape(12, 12)
+    arguments = torch.tensor(x)[None], torch.tensor(y)[None], 1.0
+    ours, clamped = operator.nonnegative_prox(*arguments), operator.data_prox(*arguments).clamp_min(0)
+    assert np.linalg.norm(ours[0].numpy() - exact) < 0.6 * np.linalg.norm(clamped[0].numpy() - exact)
 
 
 def test_mistakes_are_named():

@@ -46,7 +46,8 @@ def line_integrals(counts: np.ndarray, dark: np.ndarray | float, flat: np.ndarra
     with np.errstate(divide="ignore", invalid="ignore"):
         # No count at all is a ray that was all but stopped where its neighbours are dark too.
         least = 0.5 * np.min(light, where=light > 0, initial=np.inf)
-        starved = (light <= 0) & (np.maximum(np.roll(light, 1, 1), np.roll(light, -1, 1)) < 20 * least)
+        around = np.maximum(np.roll(light, 1, 1), np.roll(light, -1, 1))
+        starved = (light <= 0) & (around < min(20 * least, 0.1 * np.nanmedian(np.fmax.reduce(light, 1))))
         y = -np.log(np.where(starved, least, light) / (1 if flat is None else flat - dark))
     y = filled(y, ~np.isfinite(y))
     if len(y) >= LEAST_VIEWS:
@@ -86,19 +87,27 @@ def without_stripes(y: np.ndarray, centre: float | None) -> tuple[np.ndarray, in
     def mirrored(values: np.ndarray) -> np.ndarray:
         return 0 * values if centre is None else np.interp(2 * centre - places, places, values, 0, 0)
 
-    # A dead pixel stands out from its neighbours by an amount that changes, but lasts for many views.
-    standing, bends = y - _running_median(y, 5), np.abs(np.diff(y, 2, 1, y[:, 1:2], y[:, -2:-1]))
-    standing -= np.median(standing, 0)
-    spells = [slice(start, start + views // 6) for start in range(0, views - views // 6 + 1, views // 12)]
-    unrest, usual = (
-        np.array([np.median(abs(one[spell]), 0) for spell in spells]) for one in (standing, bends)
-    )
-    worst = unrest.max(0)
-    dead = (unrest > 1.5 * _running_median(usual, 15) + 2e-3 * np.abs(y).max()).any(0)
-    dead &= worst > 3 * mirrored(worst)
+    dead = _dead(y, mirrored)
     y = filled(y, np.broadcast_to(dead, y.shape))
-
     return y - _offsets(y, mirrored).astype(y.dtype), int(dead.sum())
+
+
+def _dead(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The pixels that stand out from their neighbours by an amount that changes, but lasts for many views."""
+    from scipy.ndimage import maximum_filter1d
+
+    views, padded = len(y), np.pad(y, ((0, 0), (2, 2)), "reflect")
+    standing, bends = y - _running_median(y, 5), np.diff(padded[:, 1:-1], 2)
+    spells = [slice(start, start + views // 6) for start in range(0, views - views // 6 + 1, views // 12)]
+    height, unrest, usual, step = (
+        np.array([np.median(abs(one[spell]), 0) for spell in spells])
+        for one in (standing, standing - np.median(standing, 0), bends, padded[:, 4:] - padded[:, :-4])
+    )
+    least = 1.5 * _running_median(usual, 15) + 2e-3 * np.abs(y).max()
+    # The rim of a shell lingers on one pixel too, but it has matter on one side and none on the other.
+    faulty = (unrest > least) & (height > least + 1.5 * step)
+    opposite = maximum_filter1d(mirrored(unrest.max(0)), 9)
+    return faulty.any(0) & (unrest.max(0) > 3 * opposite)
 
 
 def _offsets(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -111,6 +120,9 @@ def _offsets(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.
     spread = uniform_filter((bends - np.median(bends, 0)) ** 2, (9, 3))
     weights = 1 / (spread + 0.3 * np.median(spread) + (1e-4 * float(np.abs(y).max())) ** 2)
     bend, variance = (weights * bends).sum(0) / weights.sum(0), _ALIKE / weights.sum(0)
+    # The wall of a tube that stands a little off the axis bends many views alike, but not all.
+    change = np.var([np.median(spell, 0) for spell in np.array_split(bends, 6)], 0)
+    variance += (change - 3 * np.median(change)).clip(0)
     usual = (np.median(np.abs(bend)) / 0.6745) ** 2
     other = mirrored(np.pad(bend, 1))[1:-1]
     stands_out = bend**2 > 12 * np.maximum(usual, variance)
