@@ -102,6 +102,26 @@ def test_scaled_integers_with_blanks_come_back_as_their_physical_values(command,
     assert abs(x.reshape(48, len(x) // 48, 48, -1).mean((1, 3)) - field()).max() < 4
 
 
+def test_blanks_spread_in_simulation_and_are_filled_with_no_option(command):
+    fits.writeto("x.fits", np.where(np.indices((48, 48))[1] == 30, np.nan, field()))
+    fits.writeto("psf.fits", np.ones((3, 3)))
+    command("simulate x.fits -o y.fits --blur psf.fits")
+    y, expected = fits.getdata("y.fits"), ndimage.uniform_filter(field(), 3)
+    assert np.flatnonzero(np.isnan(y).any(0)).tolist() == [29, 30, 31]
+    command("restore y.fits -o filled.fits")
+    assert np.array_equal(fits.getdata("filled.fits")[~np.isnan(y)], y[~np.isnan(y)])
+    assert abs(fits.getdata("filled.fits") - expected).max() < 2
+    command.refuses("restore filled.fits -o z.fits", "say how")
+
+
+def test_evaluate_takes_fits(command):
+    fits.writeto("x.fits", field())
+    fits.writeto("psf.fits", psf(1.5))
+    command("evaluate x.fits --blur psf.fits --noise 0.5 --methods pinv gsnr -o scores.csv")
+    rough, restored = np.genfromtxt("scores.csv", delimiter=",", skip_header=1)[:, 1]
+    assert restored > rough + 2
+
+
 def test_extensions(command):
     def write(path, *names):
         images = [fits.CompImageHDU(field(32) * n, name=name) for n, name in enumerate(names, 1)]

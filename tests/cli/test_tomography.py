@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import h5py
@@ -20,6 +21,7 @@ def write_scan(path, angles=DENSE, **theta):
     beam = 20_000 * random.uniform(0.8, 1.2, (2, SIDE))
     counts = random.poisson(0.98 * beam * np.exp(-np.stack([y, y / 2], 1))) + 100
     counts[:, :, 41] = 0
+    counts[:, :, 22] = 60_000
     counts[17, :, 25] = 65535
     with h5py.File(path, "w") as file:
         file["exchange/data"] = counts.astype(np.uint16)
@@ -76,6 +78,29 @@ def test_a_stack_goes_there_and_back_in_either_order(command):
         assert min(decibels(first), decibels(second.T)) > 28
 
 
+def test_the_data_tell_the_order_of_a_stack_with_more_rows_than_views(command):
+    y = sinogram(SPARSE)[:, None] * np.linspace(0.2, 1, 20)[:, None]
+    for name, stack in {"views": y, "slices": y.swapaxes(0, 1)}.items():
+        tifffile.imwrite(f"{name}.tif", (30_000 * np.exp(-stack)).astype(np.uint16))
+        assert "15 views" in command(f"restore {name}.tif -o {name}.npy --angles 0:180 --rows 19")
+        assert decibels(np.load(f"{name}.npy")) > 30
+
+
+def test_views_that_contradict_each_other_are_reported(command):
+    np.save("y.npy", y := sinogram(DENSE))
+    np.save("shuffled.npy", np.random.default_rng(0).permutation(y))
+    np.save("projection.npy", y[0] * np.linspace(0.2, 1, 20)[:, None])
+    for name in ("y", "shuffled", "projection"):
+        said = command(f"restore {name}.npy -o {name}.tif --angles 0:180 --steps 1")
+        assert ("contradict" in said) == (name != "y")
+
+
+def test_a_scan_without_h5py_names_the_remedy(command, monkeypatch):
+    write_scan("scan.h5")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    command.refuses("restore scan.h5 -o x.tif", "needs h5py", "Python 3.14")
+
+
 def test_the_other_commands_take_angles(command):
     tifffile.imwrite("x.tif", np.stack([np.rot90(phantom(24), n) for n in range(5)]).astype(np.float32) * 8)
     command("evaluate x.tif --angles 0:180:30 --methods pinv gsnr --steps 5 -o scores.csv")
@@ -93,6 +118,7 @@ def test_the_other_commands_take_angles(command):
     [
         ("y.npy --angles 0:180:10", ["15 views", "18 angles"]),
         ("turned.npy --angles 0:180:12", ["transpose"]),
+        ("turned.npy --angles 0:180", ["transpose"]),
         ("y.npy --angles radians.npy", ["radians"]),
         ("y.npy --angles 180", ["0:180"]),
         ("y.npy --angles 0:180:0", ["step"]),

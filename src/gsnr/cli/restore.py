@@ -247,8 +247,8 @@ def _stored(
     picture: Picture, path: Path, result: gsnr.Result, floats: bool
 ) -> tuple[Picture, dict[str, str]]:
     """The picture in a type that holds it, if the format has one, and what to say of that."""
-    floats = floats or is_fits(path)
-    if floats or path.suffix.lower() in (".npy", ".cfl"):
+    floats = floats or (is_fits(path) and picture.dtype.kind != "f")  # which keeps a double's precision
+    if floats or is_fits(path) or path.suffix.lower() in (".npy", ".cfl"):
         return as_float(picture) if floats else picture, {}
     if not (clipped := count_clipped(picture, result.noise)):
         return picture, {}

@@ -17,6 +17,8 @@ from gsnr.files import PICTURE_SUFFIXES
 from gsnr.files.fits import came_from_fits, noting
 from gsnr.restoration.settings import Progress
 
+_BLANK_SHARE = 1e-3  # a measurement that draws more than this from blank pixels is blank too
+
 
 def simulate(
     source: Path,
@@ -73,7 +75,10 @@ class Simulating:
         seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
         pages, sensor = [], replace(instrument.sensor(truth), jpeg=None)
         for index, page in enumerate(truths):
-            pages.append(gsnr.simulate(page, operator, seed=seed + index, sensor=sensor))
+            gaps = ~np.isfinite(page) & (came_from_fits(whole) and not instrument.encodes)
+            pages.append(gsnr.simulate(np.where(gaps, 0, page), operator, seed=seed + index, sensor=sensor))
+            if gaps.any():
+                pages[-1][abs(operator(gaps.astype(np.float32))) > _BLANK_SHARE] = np.nan
             progress(len(pages) / len(truths))
         with reservation.writing() as staged:
             instrument.write(staged["result"], np.stack(pages), truth, output)

@@ -116,7 +116,10 @@ class Tomography(Instrument):
             + ("(found)" if self.centre is None else "(given)")
             + "; the object is wider than the detector, and --shape can show more of it" * cut_off
         )
-        if misfit > _CONTRADICTION[cut_off]:
+        sums = typical.sum(1)  # each view of a whole object has the same
+        if misfit > _CONTRADICTION[cut_off] or (
+            not cut_off and sums.std() > 0.2 * abs(typical).sum(1).mean()
+        ):
             notes["mismatch"] = (
                 "the views contradict each other; check their order, their angles and the file"
             )
