@@ -27,21 +27,22 @@ from gsnr.files.exchange import read_exchange
 
 SIDE = 223
 SETTINGS = {
-    "sharpness": (2, 1, 3),
+    "sharpness": (3, 2, 4),
     "snr_db": (30, 26, 34),
     "p": (1.0, 1.2),
     "T": (0.1, 0.02, 1.0),
-    "positivity": (True, False),
+    "positivity": (False, True),
 }
 
 
-def cases(path):
+def cases(path, limited):
     scan = read_exchange(path, lambda slices, *_: slice(slices // 2, slices // 2 + 1))
     lines = -np.log((scan.values[0] - scan.dark[0]) / (scan.flat[0] - scan.dark[0]))
     lines = ndimage.shift(lines, (0, SIDE - 0.5 - gsnr.find_centre(lines, scan.degrees)), order=1)
     lines = lines[:, : 2 * SIDE].reshape(-1, SIDE, 2).mean(2)
     truth = iradon(lines.T, scan.degrees)
-    return [(lines[:-1:every], scan.degrees[:-1:every]) for every in (9, 4)], truth
+    choices = [np.s_[: 2 * len(lines) // 3 : 2]] if limited else [np.s_[:-1:9], np.s_[:-1:4]]
+    return [(lines[views], scan.degrees[views]) for views in choices], truth
 
 
 def measure(method, sinograms, truth, repeats=3):
@@ -78,26 +79,32 @@ def tuned(score):
     return best
 
 
-def compare(path):
-    sinograms, truth = cases(path)
+def warm(y, angles, **options):
+    return peer(y, angles, init_image=iradon(y.T, angles).T[None], max_resolutions=0, **options)
+
+
+def compare(path, limited):
+    sinograms, truth = cases(path, limited)
 
     def row(name, method, repeats=3):
         decibels, seconds = measure(method, sinograms, truth, repeats)
-        print(f"{name:<62}{decibels:6.2f} dB {seconds:6.2f} s", flush=True)
+        print(f"{name:<42}{decibels:6.2f} dB {seconds:6.2f} s", flush=True)
         return decibels
 
     row("filtered back-projection", lambda y, angles: iradon(y.T, angles))
     settings = tuned(lambda trial: measure(partial(peer, **trial), sinograms, truth, 1)[0])
-    target = row(f"svmbir, {settings}", partial(peer, **settings))
-    for limit in (3, 6, 12, 25):  # it may get there before its own rule stops it
-        row(f"  stopped after {limit} iterations", partial(peer, **settings, max_iterations=limit), 2)
+    print(f"svmbir's best settings: {settings}")
+    target = row("svmbir", partial(peer, **settings), 2)
+    for limit in (15, 30):  # it may get there before its own rule stops it
+        row(f"  {limit} iterations", partial(peer, **settings, max_iterations=limit), 1)
+        row(f"  {limit} from filtered back-projection", partial(warm, **settings, max_iterations=limit), 1)
     for steps in range(1, 9):
         if row(f"gsnr, steps={steps}", partial(ours, steps=steps)) >= target:
             break
     row("gsnr", ours)
-    row("  with the GSNR term, gamma_graph=1e-5", partial(ours, gamma_graph=1e-5), 1)
+    row("  with the GSNR term, gamma_graph=1e-6", partial(ours, gamma_graph=1e-6), 1)
     row("gsnr, TV", partial(ours, denoiser="tv"))
-    row("  with the GSNR term", partial(ours, denoiser="tv", penalty="conditional", gamma_graph=1e-5), 1)
+    row("  with the GSNR term", partial(ours, denoiser="tv", gamma_graph=1e-6), 1)
 
 
 def large():
@@ -119,5 +126,6 @@ if __name__ == "__main__":
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("scan", type=Path, nargs="?")
     choice.add_argument("--large", action="store_true")
+    parser.add_argument("--limited", action="store_true", help="every 2nd view of the first 120°")
     arguments = parser.parse_args()
-    large() if arguments.large else compare(arguments.scan)
+    large() if arguments.large else compare(arguments.scan, arguments.limited)
