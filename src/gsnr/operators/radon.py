@@ -1,7 +1,6 @@
 """Parallel-beam tomography, by the Fourier slice theorem."""
 
 import math
-import threading
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -12,19 +11,15 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 from torch.nn.functional import leaky_relu
 
-from gsnr.errors import InputError, check_whole, import_extra
-from gsnr.linalg.arrays import Constant, Data, LinearMap, apply_linear, single, to_tensor
+from gsnr.errors import InputError, check_whole
+from gsnr.linalg.arrays import Constant, Data, LinearMap, single, to_tensor
 from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.krylov import EXACT, Effort, largest_eigenvalue
+from gsnr.linalg.nufft import Nufft
 from gsnr.linalg.transforms import circular_filter, fast_length
 from gsnr.operators.base import Operator, Structure, fingerprint
 from gsnr.space import Shape, Space
 
-# Single precision is for restoring, where a tighter grid is three times quicker and still below any noise.
-_PLANS = {
-    torch.complex64: {"eps": 1e-4, "upsampfac": 1.25, "dtype": "complex64"},
-    torch.complex128: {"eps": 1e-13, "dtype": "complex128"},
-}
 _BYTES_PER_PIXEL, _BYTES_PER_RAY = 200, 100
 _UNSEEN = 0.05  # of the power with which one view sees its own frequencies
 _STEPS_SAVED, _MOST_STEPS = 6, 8  # a filtered step does the work of about six plain ones
@@ -44,35 +39,6 @@ def as_degrees(angles: Data) -> Tensor:
     if len(values) > 2 and (span := (values.max() - values.min()).item()) < 2 * math.pi + 0.1:
         raise InputError(f"the angles span only {span:.3g}°; if they are radians, convert them to degrees")
     return values
-
-
-class _Spokes:
-    """A picture's Fourier transform at fixed points. FINUFFT works on the host."""
-
-    def __init__(self, sides: tuple[int, ...], points: np.ndarray) -> None:
-        self._sides, self._points = sides, points
-        self._threads = threading.local()  # a plan serves one call at a time
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return _Spokes, (self._sides, self._points)
-
-    def _plan(self, dtype: torch.dtype) -> Any:
-        if dtype not in (plans := vars(self._threads)):
-            # One thread sums in a fixed order, so that results repeat.
-            options = _PLANS[dtype] | {"nthreads": 1, "allow_tol_too_small": 1, "showwarn": 0}
-            plan = import_extra("finufft", "ct").Plan(2, self._sides, **options)
-            plan.setpts(*self._points.reshape(2, -1).astype(np.finfo(plan.dtype).dtype))
-            plans[dtype] = plan  # type: ignore[index]
-        return plans[dtype]  # type: ignore[index]
-
-    def _run(self, adjoint: bool, x: Tensor) -> Tensor:
-        plan, planes = self._plan(x.dtype), np.ascontiguousarray(x.flatten(0, -3).numpy(force=True))
-        results = [plan.execute_adjoint(one.ravel()) if adjoint else plan.execute(one) for one in planes]
-        shape = self._sides if adjoint else self._points.shape[1:]
-        return torch.from_numpy(np.stack(results)).to(x.device).view(*x.shape[:-2], *shape)
-
-    def __call__(self, x: Tensor, adjoint: bool = False) -> Tensor:
-        return apply_linear(partial(self._run, adjoint), partial(self._run, not adjoint), x)
 
 
 class Radon(Operator):
@@ -124,7 +90,7 @@ class Radon(Operator):
         self._frequencies = torch.arange(self._ring // 2, dtype=torch.float64) / self._ring
         radians, turns = self.angles.deg2rad()[:, None], 2 * math.pi * self._frequencies
         points = torch.stack([-radians.sin() * turns, radians.cos() * turns])
-        self._spokes, phase = _Spokes(space.sides, points.numpy()), (-1j * self.centre * turns).exp()
+        self._spokes, phase = Nufft(space.sides, points.numpy(), "ct"), (-1j * self.centre * turns).exp()
         # Each frequency but zero stands for its negative too.
         self._phase, self._back = Constant(phase), Constant(phase.conj() * (1 + (turns > 0)) / self._ring)
         self._weights: Tensor | None = None
