@@ -10,25 +10,9 @@ import numpy as np
 import pytest
 import tifffile
 from skimage.transform import iradon, radon
-from tomograms import SIDE, decibels, phantom, sinogram
+from tomograms import DENSE, decibels, phantom, sinogram, write_scan
 
-SPARSE, DENSE = np.arange(0, 180, 12.0), np.arange(0, 180, 2.0)
-
-
-def write_scan(path, angles=DENSE, **theta):
-    """Two rows, of which the second is half as dense; an uneven beam, and the axis 2.5 pixels off."""
-    random, y = np.random.default_rng(0), sinogram(DENSE, shift=2.5)
-    beam = 20_000 * random.uniform(0.8, 1.2, (2, SIDE))
-    counts = random.poisson(0.98 * beam * np.exp(-np.stack([y, y / 2], 1))) + 100
-    counts[:, :, 41] = 0
-    counts[:, :, 22] = 60_000
-    counts[17, :, 25] = 65535
-    with h5py.File(path, "w") as file:
-        file["exchange/data"] = counts.astype(np.uint16)
-        file["exchange/data_white"] = (random.poisson(beam, (9, 2, SIDE)) + 100).astype(np.uint16)
-        file["exchange/data_dark"] = np.full((3, 2, SIDE), 100, np.uint16)
-        if angles is not None:
-            file.create_dataset("exchange/theta", data=angles).attrs.update(theta)
+SPARSE = np.arange(0, 180, 12.0)
 
 
 def test_a_data_exchange_file_needs_no_option(command):
