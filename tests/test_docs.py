@@ -11,6 +11,7 @@ import pytest
 import scipy.io
 from cli.scenes import PSF, grey, holes, photograph, save
 from files.dng import write_dng
+from tomograms import write_scan
 
 from gsnr.cli import app
 from gsnr.cli.instruments.base import flag
@@ -51,6 +52,7 @@ def save_array(spec, array):
         ".npy": np.save,
         ".mat": lambda path, array: scipy.io.savemat(path, {spec.partition(":")[2] or "data": array}),
         ".png": lambda path, array: save(path, array / array.max()),
+        ".fits": lambda path, array: write_picture(path, Picture(array[None, None])),
         ".tif": lambda path, array: write_picture(path, Picture(array[None, None].astype(np.float32))),
     }
     writers.get(path.suffix, lambda path, array: np.savetxt(path, array, delimiter=","))(path, array)
@@ -63,6 +65,7 @@ def make_instrument(instrument):
     pixels = block**2 or size[0] * size[1]
     rows = np.abs(np.arange(size[0]) - size[0] // 2)[:, None]
     arrays = {
+        "angles": lambda: np.arange(0, 180, 12.0),
         "blur": lambda: PSF,
         "kernel": lambda: PSF,
         "missing": lambda: holes(*size),
@@ -94,6 +97,8 @@ def test_command_examples(command, line):
         source /= "a.npy" if instrument.encodes else "a.png"
     if is_raw(source):
         write_dng(source, "RGGB")
+    elif source.suffix == ".h5" and instrument.kind is None:
+        write_scan(source)
     elif words[0] == "simulate":
         save(source, truth)
     else:
