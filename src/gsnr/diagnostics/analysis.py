@@ -78,7 +78,7 @@ def analyze(
         _BLUR_NOISE * (seen.threshold > 0) if settings.white_noise is None else settings.white_noise / peak
     )
     subject = windows.stand_in(seen.at_noise(noise / contrast) if seen.threshold else seen)
-    if seen.structure.kspace:  # its singular values fade, so the null space is what the noise drowns
+    if seen.structure.kspace or seen.structure.rays:  # its gains fade, so what the noise drowns is unseen
         evened = seen.scene().operator
         subject = tabulated(evened.at_noise(noise / contrast / evened.norm))
     generator = torch.Generator().manual_seed(seed)
