@@ -90,7 +90,7 @@ def test_the_other_commands_take_angles(command):
     command("evaluate x.tif --angles 0:180:30 --methods pinv gsnr --steps 5 -o scores.csv")
     rough, restored = np.genfromtxt("scores.csv", delimiter=",", skip_header=1)[:, 1]
     assert restored > rough + 2
-    command("analyze --shape 16x16 --angles 0:180:45 --graph 4nn -o a.html")
+    command("analyze --shape 512x512 --angles 0:180:1.4 --window 16 --graph 4nn -o a.html")
     assert json.loads(Path("a.json").read_text())["summary"]["unseen_share"] == pytest.approx(0.75, abs=0.05)
     command("train x.tif --angles 0:180:30 --network spectrum --kind predictor -o m.safetensors")
     command("simulate x.tif -o y.npy --angles 0:180:30")

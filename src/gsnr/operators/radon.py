@@ -1,6 +1,7 @@
 """Parallel-beam tomography, by the Fourier slice theorem."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -214,6 +215,18 @@ class Radon(Operator):
         least = self.threshold or math.sqrt(_UNSEEN / len(self.angles))
         shared = {name: getattr(self, name) for name in ("norm", "_crowding", "_bound", "_power")}
         return self._with(threshold=min(max(relative_noise, least), 0.5), **shared)
+
+    def miniature(self, sides: Sequence[int]) -> Radon:
+        """With as many views for each pixel of its side, over the same directions."""
+        ratio, views = max(sides) / max(self.space.sides), len(self.angles)
+        count = min(max(round(ratio * views), 2), views)
+        picked = (self.angles % 180).argsort()[(2 * torch.arange(count) + 1) * views // (2 * count)]
+        width = max(round(ratio * self.measured_shape[-1]), 1)
+        small = Radon(
+            self.space.resized(sides), self.angles[picked], min(ratio * self.centre, width - 1), width
+        )
+        gain = torch.tensor(math.sqrt(views / count))  # so that the same noise does the same harm
+        return small.weighted(gain)._with(settings=self.settings)
 
     def initial_guess(self, y: Tensor) -> Tensor:
         return self.inverse(y, effort=Effort(0.0, 2 * _STEPS_SAVED))
