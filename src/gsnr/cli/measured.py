@@ -43,7 +43,7 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         instrument = Noisy(**asdict(instrument))
     instrument, pages, picture = instrument.load(path)
     channels, *sides = shape = instrument.shape_behind(pages.shape[1:])
-    check_size(f"the result for {path}", *sides[-2:], len(pages) * math.prod(shape[:-2]))
+    check_size(f"the result for {path}", sides[-2], sides[-1], len(pages) * math.prod(shape[:-2]))
     gaps = None
     if came_from_fits(picture) and not np.isfinite(pages).all():
         gaps, pages = ~np.isfinite(pages[0]), np.nan_to_num(pages, nan=0, posinf=0, neginf=0)
@@ -82,7 +82,7 @@ def around_gaps(operator: gsnr.Operator, gaps: np.ndarray) -> gsnr.Operator:
         return gsnr.Mask(part.space, ~gap if observed is None else ~gap & observed.value.numpy())
 
     if apart := operator.channels_apart():
-        return gsnr.ByChannel(list(map(masked, apart, gaps)))
+        return gsnr.ByChannel(list(map(masked, apart, gaps, strict=True)))
     return masked(operator, gaps.any(0))
 
 

@@ -80,7 +80,7 @@ def restore(
     floats
         Write a TIFF of floats in the input's counts, with no rounding or clipping.
     error_bars
-        Also write the half-width of each value's 90% interval, as .tif, .fits or .npy. For a folder, a folder.
+        Also write each value's 90% half-width, as .tif, .fits or .npy. For a folder, a folder.
     save_psf
         Also write the PSF that was used, as .tif, .fits or .npy. For a folder, a folder.
     report

@@ -61,7 +61,7 @@ def read_fits(path: Path, wanted: str | None = None) -> Picture:
         warnings.filterwarnings("error", "File may have been truncated")
         with fits.open(path, memmap=False, uint=False) as units:
             unit = units[number := _chosen(path, units, wanted)]
-            check_size(path, *unit.shape[-2:], prod(unit.shape[:-2]))
+            check_size(path, unit.shape[-2], unit.shape[-1], prod(unit.shape[:-2]))
             values = np.asarray(unit.data, np.result_type(unit.data.dtype, np.float32).newbyteorder("="))
             carried = {
                 "header": unit.header.copy(),

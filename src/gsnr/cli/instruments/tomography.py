@@ -189,7 +189,7 @@ class Tomography(Instrument):
         return Projections(values), pages.shape[1]
 
     def _misfit(self, plane: np.ndarray) -> float:
-        """The share of a `plane` that no object explains, if its rows are the views. NaN if it cannot tell."""
+        """The share of a `plane` that no object explains, with its rows as views. NaN if they are few."""
         from gsnr.operators.axis import agreement
 
         given = self.arrays["angles"]
@@ -208,7 +208,7 @@ class Tomography(Instrument):
         return len(stack) < stack.shape[1] if math.isnan(page + row) else 2 * page < row
 
     def _check_upright(self, path: Path, plane: np.ndarray) -> None:
-        """Every view holds the whole object, so views differ less in their sums than the detector's pixels do."""
+        """Every view holds the whole object, so the sums of rows differ less than those of columns."""
         plane = np.nan_to_num(plane.astype(np.float32), nan=0, posinf=0, neginf=0)
         if self.centre is not None or plane.mean(1).std() <= 2 * plane.mean(0).std():
             return
