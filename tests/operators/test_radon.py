@@ -97,9 +97,9 @@ def test_stripes_go_but_a_centred_tube_stays():
     assert abs(transmission.without_stripes(y, 64)[0] - y).max() < 0.01
     faulty = y.copy()
     faulty[:, [10, 50, 90]] += [0.05, -0.08, 0.04]
-    faulty[30:70, 77] = 2
+    faulty[30:70, 77] = faulty[60:100, 54] = 2  # nearly opposite, as the walls of a tube are
     cleaned, dead = transmission.without_stripes(faulty, 64)
-    assert dead == 1
+    assert dead == 2
     assert abs((cleaned - y).mean(0)).max() < 0.012
 
 

@@ -94,8 +94,6 @@ def without_stripes(y: np.ndarray, centre: float | None) -> tuple[np.ndarray, in
 
 def _dead(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """The pixels that stand out from their neighbours by an amount that changes, but lasts for many views."""
-    from scipy.ndimage import maximum_filter1d
-
     views, padded = len(y), np.pad(y, ((0, 0), (2, 2)), "reflect")
     standing, bends = y - _running_median(y, 5), np.diff(padded[:, 1:-1], 2)
     spells = [slice(start, start + views // 6) for start in range(0, views - views // 6 + 1, views // 12)]
@@ -106,8 +104,10 @@ def _dead(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.nda
     least = 1.5 * _running_median(usual, 15) + 2e-3 * np.abs(y).max()
     # The rim of a shell lingers on one pixel too, but it has matter on one side and none on the other.
     faulty = (unrest > least) & (height > least + 1.5 * step)
-    opposite = maximum_filter1d(mirrored(unrest.max(0)), 9)
-    return faulty.any(0) & (unrest.max(0) > 3 * opposite)
+    # A thin wall has none on either side, but it visits the pixels nearby, or its other side lies opposite.
+    worst, peaks = unrest.max(0), np.pad(np.quantile(abs(standing), 0.98, 0), 2)
+    visited = 2 * np.maximum(peaks[4:], peaks[:-4]) > height.max(0)
+    return faulty.any(0) & ~visited & (worst > 3 * mirrored(worst))
 
 
 def _offsets(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -122,7 +122,7 @@ def _offsets(y: np.ndarray, mirrored: Callable[[np.ndarray], np.ndarray]) -> np.
     bend, variance = (weights * bends).sum(0) / weights.sum(0), _ALIKE / weights.sum(0)
     # The wall of a tube that stands a little off the axis bends many views alike, but not all.
     change = np.var([np.median(spell, 0) for spell in np.array_split(bends, 6)], 0)
-    variance += (change - 3 * np.median(change)).clip(0)
+    variance += (change / 3 - np.median(change)).clip(0)
     usual = (np.median(np.abs(bend)) / 0.6745) ** 2
     other = mirrored(np.pad(bend, 1))[1:-1]
     stands_out = bend**2 > 12 * np.maximum(usual, variance)
