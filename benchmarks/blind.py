@@ -30,9 +30,13 @@ def wrong(data: Path) -> None:
     rows: dict[str, list[list[float]]] = {}
     for seed, x in enumerate(photographs(data, 48)):
         random = np.random.default_rng(seed)
-        kind, psf = point_spread(random) if seed % 4 else ("motion", motion(*random.uniform((7, 0), (17, 180))))
+        kind, psf = (
+            point_spread(random) if seed % 4 else ("motion", motion(*random.uniform((7, 0), (17, 180))))
+        )
         inside = np.s_[60 : 60 + SIDE, 60 : 60 + SIDE]
-        y = fftconvolve(x[1], psf, "same")[inside] + random.normal(0, random.uniform(0.002, 0.01), (SIDE, SIDE))
+        y = fftconvolve(x[1], psf, "same")[inside] + random.normal(
+            0, random.uniform(0.002, 0.01), (SIDE, SIDE)
+        )
         stated = warped(torch.from_numpy(psf), random.uniform(0.75, 1.25), random.uniform(-10, 10))
         runs = [(stated, True), (stated, False), (psf, True), (psf, False)]
         images = [gsnr.restore(y, gsnr.Blur(y.shape, one), fixed_psf=fixed).image for one, fixed in runs]
@@ -41,12 +45,18 @@ def wrong(data: Path) -> None:
     print("blur      count  input  wrong, fixed  checked  right, fixed  checked   least gain")
     for name, scores in rows.items():
         means, least = np.mean(scores, 0), min(row[2] - row[0] for row in scores)
-        print("{:<10}{:5}{:7.2f}{:14.2f}{:9.2f}{:14.2f}{:9.2f}{:+13.2f}".format(name, len(scores), *means, least))
+        print(
+            "{:<10}{:5}{:7.2f}{:14.2f}{:9.2f}{:14.2f}{:9.2f}{:+13.2f}".format(
+                name, len(scores), *means, least
+            )
+        )
 
 
 def sharp(data: Path) -> None:
     scores = [gsnr.psnr(gsnr.restore(x, gsnr.Blur(x.shape, "auto")).image, x) for x in photographs(data, 50)]
-    print(f"{np.isinf(scores).sum()} of {len(scores)} are unchanged; the least is {min(scores):.1f} dB from its input")
+    print(
+        f"{np.isinf(scores).sum()} of {len(scores)} are unchanged; the least is {min(scores):.1f} dB from its input"
+    )
 
 
 def large(data: Path) -> None:
@@ -60,7 +70,9 @@ def large(data: Path) -> None:
     estimated = time.perf_counter()
     gsnr.restore(y[:, :1000, :1000], gsnr.Blur((3, 1000, 1000), psf), fixed_psf=True)
     restored = time.perf_counter() - estimated
-    print(f"a PSF of {psf.shape} in {estimated - start:.1f} s; restoring one megapixel takes {restored:.1f} s")
+    print(
+        f"a PSF of {psf.shape} in {estimated - start:.1f} s; restoring one megapixel takes {restored:.1f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ def warped(psf: Tensor, factor: float, angle: float) -> Tensor:
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     back, centre = np.array([[cos, sin], [-sin, cos]]) / factor, np.array(psf.shape) // 2
     reach = np.ceil(factor**2 * abs(back) @ centre).astype(int)
-    values = ndimage.affine_transform(psf.numpy(), back, centre - back @ reach, 2 * reach + 1, mode="grid-constant")
+    values = ndimage.affine_transform(
+        psf.numpy(), back, centre - back @ reach, 2 * reach + 1, mode="grid-constant"
+    )
     return torch.from_numpy((values := values.clip(min(psf.min().item(), 0))) / values.sum())
 
 
@@ -56,4 +58,6 @@ def correction(psf: Tensor, plane: Tensor, clipped: Tensor) -> Correction | None
             return None
     before, after = spectrum.costs(spectrum.powers(psf, [(1.0, 0.0), best]), any_scene=True).tolist()
     found = Correction(*best, before - after > max(_BEYOND_DOUBT[0], _BEYOND_DOUBT[1] * left))
-    return found if stated - left > _CLEARLY and found.words and 1 / _WIDEST < found.factor < _WIDEST else None
+    return (
+        found if stated - left > _CLEARLY and found.words and 1 / _WIDEST < found.factor < _WIDEST else None
+    )

@@ -52,7 +52,9 @@ def _best_kernel(kernel: Tensor, energy: Tensor, cross: Tensor, size: list[int])
 def _cartoon(seen: Tensor, gains: Tensor, symbol: Tensor, price: float, size: list[int]) -> Tensor:
     """The spectrum of the picture that explains the data `seen` with few edges, each at this `price`."""
     pulled, passed, x = gains.conj() * rfft2(seen), gains.abs().square(), seen
-    for firmness in (_FIRST * price * 2**step for step in range(math.ceil(math.log2(_LAST / _FIRST / price)))):
+    for firmness in (
+        _FIRST * price * 2**step for step in range(math.ceil(math.log2(_LAST / _FIRST / price)))
+    ):
         down, across = x.roll(-1, 0) - x, x.roll(-1, 1) - x
         edges = down.square() + across.square() > price / firmness
         down, across = down * edges, across * edges

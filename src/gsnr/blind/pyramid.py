@@ -46,12 +46,16 @@ def enlarged(kernel: Tensor, factor: float) -> Tensor:
     for _ in range(2):
         taps = len(kernel)
         fine = torch.arange(2 * math.ceil(taps // 2 * factor) + 1) - math.ceil(taps // 2 * factor)
-        kernel = ((1 - (fine[:, None] / factor - (torch.arange(taps) - taps // 2)).abs()).clamp_min(0) @ kernel).T
+        kernel = (
+            (1 - (fine[:, None] / factor - (torch.arange(taps) - taps // 2)).abs()).clamp_min(0) @ kernel
+        ).T
     return kernel / kernel.sum()
 
 
 def _resized(plane: Tensor, factor: float) -> Tensor:
-    return functional.interpolate(plane[None, None], scale_factor=factor, mode="bicubic", antialias=True)[0, 0]
+    return functional.interpolate(plane[None, None], scale_factor=factor, mode="bicubic", antialias=True)[
+        0, 0
+    ]
 
 
 def free_kernel(plane: Tensor, clipped: Tensor, skipped: int = 0) -> Tensor:
@@ -64,7 +68,11 @@ def free_kernel(plane: Tensor, clipped: Tensor, skipped: int = 0) -> Tensor:
         sides = [min(side, max(_SIDE, 6 * max(kernel.shape))) for side in small.shape]
         # The edge of a clipped highlight is sharper than the blur, and would draw the search to itself.
         where = region(sides, busiest(small, sides, avoided=lost))
-        kernel = functional.pad(kernel, [min(min(sides) // 6 - kernel.shape[axis] // 2, 0) for axis in (1, 1, 0, 0)])
-        kernel = refined_kernel(small[where], lost[where] < 0.05, kernel / kernel.sum(), _COARSE if left else _FINE)
+        kernel = functional.pad(
+            kernel, [min(min(sides) // 6 - kernel.shape[axis] // 2, 0) for axis in (1, 1, 0, 0)]
+        )
+        kernel = refined_kernel(
+            small[where], lost[where] < 0.05, kernel / kernel.sum(), _COARSE if left else _FINE
+        )
         kernel = enlarged(trimmed(kernel), 2**0.5) if left else trimmed(kernel)
     return kernel

@@ -76,5 +76,7 @@ def found_psf(values: Tensor, clipped: Tensor) -> Finding:
     if as_disc < as_gaussian and radius > _LEAST_RADIUS:
         return Finding(torch.from_numpy(disc(radius)), f"defocus, as disc:{radius:.3g}", _ROUND_DOUBT)
     if sigma > _LEAST_SIGMA:
-        return Finding(torch.from_numpy(gaussian(sigma)), f"a smooth blur, as gaussian:{sigma:.3g}", _ROUND_DOUBT)
+        return Finding(
+            torch.from_numpy(gaussian(sigma)), f"a smooth blur, as gaussian:{sigma:.3g}", _ROUND_DOUBT
+        )
     return Finding(None, _SHARP if sigma < _SHARP_SIGMA else LOST)

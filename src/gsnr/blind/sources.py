@@ -51,7 +51,12 @@ def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray,
     for peak, width in zip(peaks, widths, strict=True):
         where = tuple(map(slice, peak - reach, peak + reach + 1, strict=True))
         inside = (peak >= reach).all() and (peak + reach < light.shape).all()
-        if inside and len(stamps) < _MOST and (width <= 1.25 * narrow + 0.5).all() and not clipped[where].any():
+        if (
+            inside
+            and len(stamps) < _MOST
+            and (width <= 1.25 * narrow + 0.5).all()
+            and not clipped[where].any()
+        ):
             stamps.append(_centred(light[where]))
     if len(stamps) < _LEAST:
         return None
@@ -59,7 +64,9 @@ def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray,
     heights = each[:, each.shape[1] // 2, None]
     usual = np.median(each / heights, 0)
     core = usual > 0.05
-    alike = each[:, core] @ usual[core] > _ALIKE * np.linalg.norm(each[:, core], axis=1) * np.linalg.norm(usual[core])
+    alike = each[:, core] @ usual[core] > _ALIKE * np.linalg.norm(each[:, core], axis=1) * np.linalg.norm(
+        usual[core]
+    )
     if alike.sum() < max(_LEAST, 0.6 * len(each)) or core.mean() > 0.3:
         return None
     # A median forgets the neighbours, and its weights favour the sources with the least noise.

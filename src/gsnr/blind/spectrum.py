@@ -74,18 +74,25 @@ class Periodogram:
         usual, firmness = _USUAL, _SPREAD**-2
         if any_scene:
             firmness = firmness / torch.tensor([1, 25, 400, 1, 1, 1, 1, 1])
-        design, kernel, weights = self._design, (powers + _SHARPEST).log(), self._weights / _SCATTER ** 2 / _ALIKE
+        design, kernel, weights = (
+            self._design,
+            (powers + _SHARPEST).log(),
+            self._weights / _SCATTER**2 / _ALIKE,
+        )
         fit = usual.repeat(len(powers), 1)
         clear = weights * (self._measured > math.log(3 * self._noise)) * powers + 1e-9
         fit[:, 0] = ((self._measured - kernel - design @ usual[:-1]) * clear).sum(1) / clear.sum(1)
         fit[:, -1] = math.log(self._noise)
         for _ in range(_STEPS):
             signal = kernel + fit[:, :-1] @ design.T
-            errors, share = self._measured - torch.logaddexp(signal, fit[:, -1:]), (signal - fit[:, -1:]).sigmoid()
+            errors, share = (
+                self._measured - torch.logaddexp(signal, fit[:, -1:]),
+                (signal - fit[:, -1:]).sigmoid(),
+            )
             slopes = torch.cat([share[..., None] * design, 1 - share[..., None]], 2)
-            weighted = (slopes * (weights / (1 + errors**2 / (4 * _SCATTER ** 2)))[..., None]).mT
+            weighted = (slopes * (weights / (1 + errors**2 / (4 * _SCATTER**2)))[..., None]).mT
             pull = (weighted @ errors[..., None])[..., 0] - firmness * (fit - usual)
             fit = fit + torch.linalg.solve(weighted @ slopes + firmness.diag(), pull).clamp(-1.5, 1.5)
         errors = self._measured - torch.logaddexp(kernel + fit[:, :-1] @ design.T, fit[:, -1:])
-        misfit = 2 * _SCATTER ** 2 * (errors**2 / (4 * _SCATTER ** 2)).log1p() @ weights
+        misfit = 2 * _SCATTER**2 * (errors**2 / (4 * _SCATTER**2)).log1p() @ weights
         return misfit + (fit - usual) ** 2 @ firmness / 2

@@ -17,7 +17,9 @@ from gsnr.files import read_matrix
 from gsnr.restoration.settings import Options, Settings, applicable
 
 Output = Annotated[Path, Parameter(alias="-o")]
-Format = Literal["png", "tif", "tiff", "fits", "npy", "cfl", "jpg", "jpeg", "webp", "bmp", "pgm", "ppm", "pnm"]
+Format = Literal[
+    "png", "tif", "tiff", "fits", "npy", "cfl", "jpg", "jpeg", "webp", "bmp", "pgm", "ppm", "pnm"
+]
 
 
 def _whole(_: type, tokens: Sequence[Token]) -> int:

@@ -157,7 +157,9 @@ class Restoring:
                 bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack, colour=picture.colour)
                 encode_picture(staged["error_bars"], bars_picture, task.outputs["error_bars"])
             if "psf" in staged:
-                encode_picture(staged["psf"], _psf_picture(parts, len(measured.shape) - 1), task.outputs["psf"])
+                encode_picture(
+                    staged["psf"], _psf_picture(parts, len(measured.shape) - 1), task.outputs["psf"]
+                )
             if "report" in staged:
                 name = task.source.name + (f", page 1 of {len(parts)}" if len(parts) > 1 else "")
                 page = gsnr.report.restoration_page(name, pages[0], restorer.operator, parts[0])
@@ -168,7 +170,9 @@ class Restoring:
         source = measured.source
         if source is None or source.alpha is None or not (measured.instrument.mixes and has_outline(source)):
             return picture
-        found = result.operator and (result.operator.channels_apart() or [result.operator.with_channels(1)])[0]
+        found = (
+            result.operator and (result.operator.channels_apart() or [result.operator.with_channels(1)])[0]
+        )
         if found and found.is_identity:
             return picture
         restorer = gsnr.Restorer(
@@ -191,7 +195,9 @@ class Restoring:
             pages = measured.source.pixels if measured.pages.ndim > 4 and measured.source else measured.pages
             check_writable(task.outputs["result"], Picture(pages, measured.blank.dtype), overwrite=True)
         if psf := task.outputs.get("psf"):
-            if not (getattr(self._instrument, "blur", None) or getattr(self._instrument, "kernel", None) == "auto"):
+            if not (
+                getattr(self._instrument, "blur", None) or getattr(self._instrument, "kernel", None) == "auto"
+            ):
                 raise InputError("--save-psf needs --blur or --kernel auto; add one, or drop it")
             if not _holds_counts(psf) and psf.suffix.lower() != ".npy":
                 raise InputError(f"a PSF is floats, which {psf} cannot hold; write .tif or .npy")
@@ -276,6 +282,11 @@ def _as_saved(
     pixels = pixels.reshape(len(parts), -1, *measured.shape[1:])[:, : measured.shape[0]]
     pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
     return [
-        replace(part, residual=(gsnr.Restorer(part.operator) if part.operator else restorer).residual(x, y, part.sensor))
+        replace(
+            part,
+            residual=(gsnr.Restorer(part.operator) if part.operator else restorer).residual(
+                x, y, part.sensor
+            ),
+        )
         for part, x, y in zip(parts, pixels, pages, strict=True)
     ]

@@ -229,7 +229,9 @@ def busiest(plane: Tensor, sides: Sequence[int], period: int = 1, avoided: Tenso
     coarse = functional.avg_pool2d(plane[None].abs(), step, ceil_mode=True)
     detail = Grid()(coarse).abs()
     if avoided is not None:
-        near = functional.max_pool2d(functional.max_pool2d(avoided[None].float(), step, ceil_mode=True), 3, 1, 1)
+        near = functional.max_pool2d(
+            functional.max_pool2d(avoided[None].float(), step, ceil_mode=True), 3, 1, 1
+        )
         detail = detail * (1 - 1.5 * (near > 0.5))
     sums = functional.avg_pool2d(detail, [max(side // step, 1) for side in sides], 1)[0]
     corner = divmod(int(sums.argmax()), sums.shape[1])

@@ -57,7 +57,9 @@ def _estimated(y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> 
         return found
     # A wrong PSF rings, and is then rougher than one that hardly changes the picture.
     plane, plain = view[0][None, None], Sensor(gain=0.0, saturation=math.inf, black=-math.inf)
-    costs = trial_costs(plane, Blur(plane.shape[1:], psf), plain, learned, [(psf, "coded"), (_SLIGHT, "coded")], doubt)
+    costs = trial_costs(
+        plane, Blur(plane.shape[1:], psf), plain, learned, [(psf, "coded"), (_SLIGHT, "coded")], doubt
+    )
     if costs and costs[0] > costs[1] + _RINGING:
         return Finding(None, LOST)
     return found

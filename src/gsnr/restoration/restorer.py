@@ -216,7 +216,7 @@ class Restorer:
         else:
             restorer = Restorer(operator, **self._options)
             result = restorer._restore_recorded(y, sensor, progress, found.doubt * (sensor.noise is None))
-        psf = (self.operator.psf if found.psf is None else found.psf)
+        psf = self.operator.psf if found.psf is None else found.psf
         psf = None if psf is None else psf.numpy()
         return replace(result, choices={"blur": found.words} | result.choices, operator=operator, psf=psf)
 

@@ -30,7 +30,12 @@ _SPARSE, _FLAT = 0.3, 1e-5  # a power of the slope that favours one sharp edge o
 
 
 def trial_costs(
-    y: Tensor, operator: Operator, sensor: Sensor, learned: bool, accounts: Sequence[tuple[Tensor, Any]], doubt: float = 0.0
+    y: Tensor,
+    operator: Operator,
+    sensor: Sensor,
+    learned: bool,
+    accounts: Sequence[tuple[Tensor, Any]],
+    doubt: float = 0.0,
 ) -> list[float]:
     """For each of the `accounts`, a PSF and a light; none if the picture `y` is too small or plain to tell.
 
@@ -48,7 +53,9 @@ def trial_costs(
     for psf, light in accounts:
         blur, its = Blur(part.shape[1:], psf), replace(recording.sensor, light=light, jpeg=None)
         with torch.no_grad():
-            costs.append(_cost(Reconstructor(blur, settings), replace(recording, operator=blur, sensor=its), rim))
+            costs.append(
+                _cost(Reconstructor(blur, settings), replace(recording, operator=blur, sensor=its), rim)
+            )
     return costs
 
 

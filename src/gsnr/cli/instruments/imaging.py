@@ -67,7 +67,9 @@ class Blurring(Microscope):
         sampler, space = sampler and sampler.with_channels(1), replace(space, shape=(1, *space.sides))
         return gsnr.ByChannel([self._blurred(sampler, space, psf) for psf in psfs])
 
-    def _blurred(self, sampler: gsnr.Operator | None, space: gsnr.Space, psf: np.ndarray | str) -> gsnr.Operator:
+    def _blurred(
+        self, sampler: gsnr.Operator | None, space: gsnr.Space, psf: np.ndarray | str
+    ) -> gsnr.Operator:
         blur = gsnr.Blur(space, psf, self.border or "unknown")
         return sampler @ blur if sampler else blur
 
