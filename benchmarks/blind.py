@@ -54,9 +54,7 @@ def wrong(data: Path) -> None:
 
 def sharp(data: Path) -> None:
     scores = [gsnr.psnr(gsnr.restore(x, gsnr.Blur(x.shape, "auto")).image, x) for x in photographs(data, 50)]
-    print(
-        f"{np.isinf(scores).sum()} of {len(scores)} are unchanged; the least is {min(scores):.1f} dB from its input"
-    )
+    print(f"{np.isinf(scores).sum()} of {len(scores)} are unchanged; the least PSNR is {min(scores):.1f}")
 
 
 def large(data: Path) -> None:

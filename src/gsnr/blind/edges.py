@@ -68,8 +68,8 @@ def refined_kernel(plane: Tensor, usable: Tensor, kernel: Tensor, prices: Sequen
     size = [fast_length(side + taps + 4) for side, taps in zip(plane.shape, kernel.shape, strict=True)]
     y, known = _periodic(plane / plane.std().clamp_min(1e-12), size), torch.zeros(size, dtype=torch.bool)
     known[: len(plane), : plane.shape[1]] = usable
-    waves = torch.fft.fftfreq(size[0])[:, None], torch.fft.rfftfreq(size[1])
-    symbol = sum(2 - 2 * (2 * math.pi * wave).cos() for wave in waves)
+    down, across = torch.fft.fftfreq(size[0])[:, None], torch.fft.rfftfreq(size[1])
+    symbol = 4 - 2 * (2 * math.pi * down).cos() - 2 * (2 * math.pi * across).cos()
     for price in prices:
         gains = transfer(kernel, *size)
         sharp = _cartoon(y, gains, symbol, price, size)

@@ -47,7 +47,7 @@ def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray,
     # Galaxies and clumps are wider than points, and never narrower.
     narrow = np.quantile(widths[: max(len(peaks) // 2, _LEAST)], 0.3, axis=0)
     reach = np.minimum(np.ceil(_REACH * narrow), (np.array(light.shape) - 1) // 3).astype(int)
-    stamps = []
+    stamps: list[np.ndarray] = []
     for peak, width in zip(peaks, widths, strict=True):
         where = tuple(map(slice, peak - reach, peak + reach + 1, strict=True))
         inside = (peak >= reach).all() and (peak + reach < light.shape).all()

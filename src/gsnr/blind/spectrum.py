@@ -24,7 +24,7 @@ _SHARPEST = 2e-6  # of a kernel's power; the window leaks this much into its zer
 
 
 class Periodogram:
-    """That of the busiest part of a `plane` (h, w), in bins that are fine enough for a kernel of this `reach`."""
+    """That of the busiest part of a `plane` (h, w), in bins fine enough for a kernel of this `reach`."""
 
     def __init__(self, plane: Tensor, clipped: Tensor, reach: int = 0) -> None:
         side = min(*plane.shape, max(_SIDE, 12 * reach + 2)) - 2
@@ -59,7 +59,7 @@ class Periodogram:
         return functional.avg_pool2d(planes, self._pool).flatten(1)
 
     def powers(self, kernel: Tensor, warps: Sequence[tuple[float, float]] = ((1.0, 0.0),)) -> Tensor:
-        """The power in each bin of `kernel`, widened by each factor and turned anticlockwise by each angle."""
+        """Each bin's power of `kernel`, widened by each factor and turned anticlockwise by each angle."""
         size = max(256, 4 * max(kernel.shape))
         whole = power(kernel.float(), size, size)
         whole = functional.pad(whole[None, None], (0, 1, 0, 1), "circular")
@@ -70,7 +70,7 @@ class Periodogram:
         return self._binned(sampled.view(len(warps), -1, self._side))
 
     def costs(self, powers: Tensor, any_scene: bool = False) -> Tensor:
-        """For each kernel's `powers`, the misfit in nats with the best photograph, or `any_scene`, and noise."""
+        """For each kernel's `powers`, the misfit in nats with the best photograph, or `any_scene`."""
         usual, firmness = _USUAL, _SPREAD**-2
         if any_scene:
             firmness = firmness / torch.tensor([1, 25, 400, 1, 1, 1, 1, 1])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +53,7 @@ def _brightness(y: Tensor, operator: Operator, sensor: Sensor) -> tuple[Tensor, 
 def _estimated(y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> Finding:
     if (view := _brightness(y, operator, sensor)) is None:
         return Finding(None, "none could be found, as these measurements form no whole picture; give it")
-    psf, words, doubt = found = found_psf(view[0], local_maximum(view[1], 1))
+    psf, _, doubt = found = found_psf(view[0], local_maximum(view[1], 1))
     if psf is None or not doubt:
         return found
     # A wrong PSF rings, and is then rougher than one that hardly changes the picture.
@@ -99,7 +100,7 @@ def settled_psf(
     The shipped denoiser judges the light if `learned`. A `fixed` PSF is not checked.
     """
     if operator.blind:
-        likely = "linear" if sensor.srgb and (sensor.camera or sensor.jpeg) else "coded"
+        likely: Any = "linear" if sensor.srgb and (sensor.camera or sensor.jpeg) else "coded"
         first = replace(sensor, light=sensor.light or likely)
         found = _at_full_size(_estimated(y, operator, first, learned), y, operator)
         if found.psf is None or (instrument := operator.with_psf(found.psf)) is None:

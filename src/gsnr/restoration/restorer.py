@@ -203,8 +203,8 @@ class Restorer:
         return replace(result, operator=ByChannel([part.operator or one.operator for part, one in each]))
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
-        if found := self.operator.calibrated(y, sensor.channel(0).noise, self._denoises):  # type: ignore[arg-type]
-            return self._restore_calibrated(found, sensor, progress)
+        if calibrated := self.operator.calibrated(y, sensor.channel(0).noise, self._denoises):  # type: ignore[arg-type]
+            return self._restore_calibrated(calibrated, sensor, progress)
         learned = self._reconstructor.denoiser is not None
         found, sensor = settled_psf(y, self.operator, sensor, learned, self.settings.fixed_psf)
         if found is None:
