@@ -61,7 +61,7 @@ def bayer(shape, pattern):
 
 
 def radon(shape, angles, centre, detector, ring):
-    """Each pixel casts a shadow with every frequency that a `ring` of detector pixels holds below Nyquist's."""
+    """Each pixel casts a shadow with each frequency below Nyquist's on a `ring` of detector pixels."""
     rows, columns = (
         index.ravel() - side // 2 for index, side in zip(np.indices(shape[-2:]), shape[-2:], strict=True)
     )

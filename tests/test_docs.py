@@ -104,6 +104,7 @@ def test_command_examples(command, line):
     else:
         save("truth.png", truth)
         options = [f"{flag(name)}={value}" for name, value in typed(given["measuring"]).items()]
+        options = [re.sub(r"(--blur|--kernel)=auto", r"\1=gaussian:1", word) for word in options]
         command(
             ["simulate", "truth.png", "-o", str(source), *(word.removesuffix("=True") for word in options)]
         )

@@ -49,15 +49,12 @@ def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray,
     reach = np.minimum(np.ceil(_REACH * narrow), (np.array(light.shape) - 1) // 3).astype(int)
     stamps: list[np.ndarray] = []
     for peak, width in zip(peaks, widths, strict=True):
-        where = tuple(map(slice, peak - reach, peak + reach + 1, strict=True))
-        inside = (peak >= reach).all() and (peak + reach < light.shape).all()
-        if (
-            inside
-            and len(stamps) < _MOST
-            and (width <= 1.25 * narrow + 0.5).all()
-            and not clipped[where].any()
-        ):
-            stamps.append(_centred(light[where]))
+        start, stop = np.maximum(peak - reach, 0), np.minimum(peak + reach + 1, light.shape)
+        where = tuple(map(slice, start, stop, strict=True))
+        cut = np.c_[start - peak + reach, peak + reach + 1 - stop]  # wings beyond the frame count as dark
+        lone = (cut.max(1) <= reach / 2).all() and (width <= 1.25 * narrow + 0.5).all()
+        if lone and len(stamps) < _MOST and not clipped[where].any():
+            stamps.append(_centred(np.pad(light[where], cut)))
     if len(stamps) < _LEAST:
         return None
     each = np.array(stamps).reshape(len(stamps), -1)

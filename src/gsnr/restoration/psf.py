@@ -26,7 +26,7 @@ from gsnr.space import Space
 
 _MOST_MISSING = 0.2
 _LEAD = {False: 0.2, True: 0.6}  # in a trial, which favours a narrower PSF; the more so behind JPEG
-_SLIGHT, _RINGING = torch.from_numpy(gaussian(0.7)), 1.0
+_SLIGHT, _RINGING = torch.from_numpy(gaussian(0.7)), 1.3
 _NEARLY = 0.985  # of white, which JPEG's rounding blurs
 
 
