@@ -188,9 +188,9 @@ def test_a_wrong_psf_is_reported_and_restored_gently():
         return (radius - np.hypot(*np.mgrid[-6:7, -6:7])).clip(0, 1)
 
     y = noisy(blurred(GREY, disc(4)), 0.002)
-    right, wrong = (gsnr.restore(y, gsnr.Blur(y.shape, disc(radius))) for radius in (4, 4.7))
+    right, wrong = (gsnr.restore(y, gsnr.Blur(y.shape, disc(radius)), fixed_psf=True) for radius in (4, 4.7))
     assert "mismatch" not in right.choices and "PSF" in wrong.choices["mismatch"]
-    trusting = gsnr.restore(y, gsnr.Blur(y.shape, disc(4.7)), noise=0.002)
+    trusting = gsnr.restore(y, gsnr.Blur(y.shape, disc(4.7)), noise=0.002, fixed_psf=True)
     assert gain(wrong.image, trusting.image, GREY) > 3
 
 

@@ -150,7 +150,6 @@ def evaluate(
         See `Settings`. The noise is added to the measurements. The rest go to each method that
         has a use for them.
     """
-    check_operator(operator)
     noise = options.pop("noise", None) or Settings(sensor=options.get("sensor", Sensor())).white_noise or 0.0
     chosen = {label: Method.of(spec, dict(options), generator) for label, spec in _labelled(methods).items()}
     if not chosen:
@@ -162,6 +161,8 @@ def evaluate(
     truths, device = _named_pictures(pictures, operator), pick_device(options.get("device"))
     shapes = dict.fromkeys(tuple(truth.shape) for truth in truths.values())
     operators = {shape: operator if isinstance(operator, Operator) else operator(shape) for shape in shapes}
+    for one in operators.values():
+        check_operator(one)
     measurements = {}
     for number, (name, truth) in enumerate(truths.items()):
         instrument = true_operator or operators[truth.shape]

@@ -35,8 +35,9 @@ def _brightness(y: Tensor, operator: Operator, sensor: Sensor) -> tuple[Tensor, 
     if y.is_complex() or (view := operator.as_picture(y.detach())) is None:
         return None
     dimensions = operator.space.dimensions
-    values = view[0].reshape(-1, *view[0].shape[-dimensions:]).cpu()
-    lost = torch.zeros_like(values, dtype=torch.bool) if view[1] is None else ~view[1].cpu().expand_as(values)
+    sides = y.shape[-3:] if operator.space.is_volume else view[0].shape[-2:]
+    known = torch.ones((), dtype=torch.bool) if view[1] is None else view[1]
+    values, lost = (one.expand_as(view[0]).reshape(-1, *sides).cpu() for one in (view[0], ~known))
     if lost.float().mean() > _MOST_MISSING:
         return None
     if len(values) > operator.space.channels:  # a mosaic's colours lie apart, and would blur each other
