@@ -1,6 +1,6 @@
 """The solver that a recipe and the user's settings call for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from gsnr.models.model import Model
 from gsnr.networks.compact import CompactNet
 from gsnr.objective.fidelity import Levels
 from gsnr.objective.problem import Problem
+from gsnr.operators.base import Operator
 from gsnr.predictors.learned import Prediction
 from gsnr.restoration.recipes import Recipe
 from gsnr.restoration.schedules import Schedule
@@ -73,6 +74,21 @@ def _inner_steps(levels: Levels) -> int:
     return round(16 * min(levels.contrast / levels.noise / 4, 6) ** 0.3)
 
 
+def _turned_passes(effort: str, recipe: Recipe, operator: Operator, denoiser: Model) -> Sequence[int]:
+    """The rotations and flips of a trained `denoiser` that are worth their time."""
+    space, structure = operator.space, operator.structure
+    if effort == "fast" or not (recipe.once or recipe.unrolled):
+        return (0,)
+    if recipe.once:
+        return range(4 if effort == "best" or space.size <= _TURNED_PASSES_UP_TO else 1)
+    one_of_many = structure.rays or structure.kspace  # a scan's slices
+    quick = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO and not one_of_many
+    pays = (quick and "solver_steps" not in denoiser.training) or (
+        effort == "best" and not operator.ill_conditioned
+    )
+    return (0, 3) if pays else (0,)
+
+
 def plug_and_play(
     name: str,
     settings: Settings,
@@ -82,29 +98,17 @@ def plug_and_play(
     prediction: Prediction,
 ) -> tuple[Solver, str]:
     """The solver, and its denoiser's name. `model` is the trained denoiser, if one is used."""
-    space, flips = prediction.scene.operator.space, range(len(SYMMETRIES) if settings.equivariant else 1)
+    space = prediction.scene.operator.space
+    flips: Sequence[int] = range(len(SYMMETRIES) if settings.equivariant else 1)
     denoiser: Any = settings.denoiser
     executor = Executor(
         margin=None, symmetries=flips, apart=space.is_volume or (space.channels == 3 and not space.colour)
     )
     if model is not None and model.network is not None:
         denoiser, label = model.network.to(prediction.start.device), model.name
-        small = space.channels == 1 and space.size <= _SECOND_PASS_UP_TO
-        structure = prediction.scene.operator.structure
-        small = small and not (structure.rays or structure.kspace)  # a scan has many slices
-        small = small and "solver_steps" not in model.training
-        small = {"fast": False, "best": not prediction.scene.operator.ill_conditioned}.get(
-            settings.effort, small
-        )
-        twice = small and recipe.unrolled and not denoiser.training and not settings.equivariant
-        if (
-            recipe.once
-            and settings.effort != "fast"
-            and space.size <= _TURNED_PASSES_UP_TO
-            and not (settings.equivariant or denoiser.training)
-        ):
-            flips = range(4)
-        executor = model.executor(space, (0, 3) if twice else flips)
+        if not (settings.equivariant or denoiser.training):
+            flips = _turned_passes(settings.effort, recipe, prediction.scene.operator, model)
+        executor = model.executor(space, flips)
     elif callable(denoiser):
         label = getattr(denoiser, "__name__", type(denoiser).__name__)
     elif (label := denoiser) in EXTERNAL:
