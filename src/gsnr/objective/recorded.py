@@ -16,6 +16,7 @@ from gsnr.sensors.curves import Curve
 type Misfit = Callable[[Tensor], tuple[Tensor, Tensor | float]]
 _EXACT_NEWTON_STEPS = 30
 _RIM, _GUESSED, _LEAST_WEIGHT = 2, 0.1, 0.1  # pixels; the share of clipped light that may fall there instead
+_RANGE = 1000  # of the brightest light over the usual, beyond which the solver neglects faint sources
 _APERTURE, _CLEARLY = 9, 2.0  # pixels; standard deviations
 
 
@@ -129,10 +130,11 @@ class RecordedFidelity(Fidelity):
         errors, weights = self._linearised(x)
         lost = -inner(errors, weights.sign()) / inner(weights, self.operator.forward(share)).clamp_min(1e-30)
         x = self.curve.encode(light + lost.clamp(0, self.photon) * share)
-        return self._rescaled(x)
+        usual = (light - dark).median() + 10 * self.photon
+        return self._rescaled(x) if (light - dark).max() > _RANGE * usual else x
 
     def _rescaled(self, x: Tensor) -> Tensor:
-        """With each source scaled to its counts, where it is clearly off, as beside a far brighter one."""
+        """With each source scaled to its counts, where it is clearly off, beside a far brighter one."""
         (errors, weights), operator, light = self._linearised(x), self.operator, self.curve.decode(x)
         above = light - light.flatten(1).amin(1).view(-1, *[1] * (x.ndim - 1))
         parts = -errors, weights * operator.forward(above)

@@ -10,6 +10,7 @@ from gsnr.sensors.photons import photon_noise
 from gsnr.sensors.sensor import Sensor
 
 _CAMERA = 0.15  # the cost by which the coded values must win against a camera's tags
+_CLEAR = 0.15
 
 
 def with_light(sensor: Sensor, y: Tensor, operator: Operator, learned: bool) -> Sensor:
@@ -27,11 +28,17 @@ def _acted_on_light(sensor: Sensor, y: Tensor, operator: Operator, learned: bool
         return False
     if operator.space.is_volume:
         return False
-    costs = psf is not None and trial_costs(y, operator, sensor, learned, [(psf, "linear"), (psf, "coded")])
-    if not costs:
+    if psf is None:
         return photograph
-    if costs[0] >= costs[1] + _CAMERA * sensor.camera:
-        return False
+    # A narrow win of linear light is tried again on a larger part, as the other way is the quicker one.
+    for effort in (1, 2):
+        costs = trial_costs(y, operator, sensor, learned, [(psf, "linear"), (psf, "coded")], effort=effort)
+        if not costs:
+            return photograph
+        if (lead := costs[1] - costs[0] + _CAMERA * sensor.camera) <= 0:
+            return False
+        if lead > _CLEAR:
+            break
     # Untagged grey values may be counts, and are if their noise grows with them.
     grey = y.detach()[0].reshape(-1, *y.shape[-2:])[0].float()
     return photograph or bool(operator.space.colour) or photon_noise(grey, grey < grey.max()) is None

@@ -36,20 +36,22 @@ def trial_costs(
     learned: bool,
     accounts: Sequence[tuple[Tensor, Any]],
     doubt: float = 0.0,
+    effort: int = 1,
 ) -> list[float]:
     """For each of the `accounts`, a PSF and a light; none if the picture `y` is too small or plain to tell.
 
-    The shipped denoiser restores if `learned`, and otherwise TV. `doubt` is as for `Recording.loosened`.
+    The shipped denoiser restores if `learned`, and otherwise TV. `doubt` is as for `Recording.loosened`, and
+    `effort` multiplies the part's side and the steps.
     """
     rim, green = max(max(psf.shape) // 2 for psf, _ in accounts), operator.space.channels // 2
-    sides = [min(side, _SIDE + 2 * rim) for side in y.shape[-2:]]
+    sides = [min(side, effort * _SIDE + 2 * rim) for side in y.shape[-2:]]
     whole = y.detach()[0].reshape(-1, *y.shape[-2:])[green]
     part = whole[region(sides, busiest(whole, sides))][None, None]
     if min(sides) < _LEAST_SIDE + 2 * rim or part.min() == part.max():
         return []
     its = replace(sensor.channel(green), light=accounts[0][1], outliers=False)
     recording = record(part, Blur(part.shape[1:], accounts[0][0]), its).loosened(doubt)
-    settings, costs = Settings(steps=_STEPS, denoiser="auto" if learned else "tv"), []
+    settings, costs = Settings(steps=effort * _STEPS, denoiser="auto" if learned else "tv"), []
     for psf, light in accounts:
         blur, its = Blur(part.shape[1:], psf), replace(recording.sensor, light=light, jpeg=None)
         with torch.no_grad():
