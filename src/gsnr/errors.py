@@ -6,6 +6,18 @@ from importlib import import_module
 from numbers import Real
 from types import ModuleType
 
+LIMITS = {
+    "scale": 64,
+    "steps": 100_000,
+    "coils": 1024,
+    "window": 4096,
+    "samples": 10_000,
+    "epochs": 1_000_000,
+    "minutes": 525_600,
+    "training_steps": 100_000_000,
+}
+"""The most that each number which sets the work may be. Those of a file's size are in `files.limits`."""
+
 
 class GsnrError(ValueError):
     """The base of every error that the user can act on."""
@@ -41,6 +53,21 @@ def check_whole(what: str, value: object, least: int = 1) -> None:
         isinstance(value, Real) and least <= float(value) < math.inf and value % 1 == 0
     ):
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_limits(**numbers: float | None) -> None:
+    """Refuse any of these `numbers` that is past its one of the `LIMITS`."""
+    for name, value in numbers.items():
+        if value is not None and value > LIMITS[name]:
+            raise TooLargeError(
+                f"the limit for {name.replace('_', ' ')} is {LIMITS[name]:,}; give at most that"
+            )
+
+
+def check_scale(what: str, value: float) -> None:
+    if not (isinstance(value, Real) and value > 1):
+        raise InputError(f"{what} must be a number above 1, not {value!r}")
+    check_limits(scale=value)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
