@@ -27,8 +27,8 @@ def inputs(command):
     [
         ("", "say how the picture was measured"),
         ("--sclae 2", "--scale"),
-        ("--scale 2.5", "whole number"),
-        ("--scale 1", "at least 2"),
+        ("--scale 0.5", "above 1"),
+        ("--scale 1", "above 1"),
         ("--scale two", "--scale"),
         ("--scale 2 --steps 2.5", "whole number"),
         ("--scale 2 --noise -1", "at least 0"),
@@ -61,7 +61,7 @@ def inputs(command):
         ("--scale 2 --error-bars bars.png", ".tif or .npy"),
         ("--scale 2 --report x.png", "two outputs"),
         ("--scale 2 --scheduler 127.0.0.1:1", "a folder"),
-        ("--scale 1000", "250 megapixels"),
+        ("--scale 100", "limit for scale is 64"),
     ],
 )
 def test_options(command, options, cause):

@@ -139,7 +139,7 @@ def test_integer_and_reversed_arrays():
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
-        (lambda: gsnr.Downsample((10, 10), 2.5), "whole number"),
+        (lambda: gsnr.Downsample((10, 10), 0.5), "above 1"),
         (lambda: gsnr.Downsample((9, 10), 2), "crop the picture to 8x10"),
         (lambda: gsnr.Downsample((8, 8), 2, "lanczos"), "bicubic, box"),
         (lambda: gsnr.Downsample((64, 64, 3), 2), r"expected \(3, 64, 64\)"),

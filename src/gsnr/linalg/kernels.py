@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gsnr.errors import InputError, check_choice
 from gsnr.linalg.arrays import Data, to_tensor
+from gsnr.linalg.resampling import cubic
 
 NAMED_KERNELS = ("bicubic", "box")
 
@@ -30,14 +31,13 @@ def normalised(kernel: Data, what: str, dimensions: int = 2) -> Tensor:
 
 
 def named_kernel(name: str, scale: int, dimensions: int = 2) -> Tensor:
-    """A kernel centred on a block whose sides are `scale`. Bicubic is Keys's, as in Pillow and MATLAB."""
+    """A kernel centred on a block whose sides are `scale`."""
     check_choice("kernel", name, NAMED_KERNELS)
     if name == "box":
         taps = np.ones(scale)
     else:
         count = 4 * scale - scale % 2
-        d = np.abs(np.arange(count) - (count - 1) / 2) / scale
-        taps = np.where(d <= 1, (1.5 * d - 2.5) * d**2 + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)
+        taps = cubic((np.arange(count) - (count - 1) / 2) / scale)
     return normalised(reduce(np.multiply.outer, [taps] * dimensions), "kernel", dimensions)
 
 

@@ -315,6 +315,14 @@ class Operator(ABC):
         """For one with no `patch`: an instrument with these `sides` that loses about the same share."""
         return None
 
+    def refined(self) -> Operator | None:
+        """The same measurements of the same scene from more pixels, if that is easier to restore."""
+        return None
+
+    def regridded(self, space: Space) -> Operator | None:
+        """For one that maps pictures to pictures: the same on the finer grid of `space`."""
+        return None
+
     def scene(self, then: Operator | None = None) -> Scene:
         """What to solve for, if the measurements are measured again by `then`."""
         return Scene(self if then is None else then @ self)
@@ -394,6 +402,13 @@ class Product(Operator):
 
     def with_psf(self, psf: Tensor | None) -> Operator | None:
         return self.outer if (inner := self.inner.with_psf(psf)) is None else self.outer @ inner
+
+    def refined(self) -> Operator | None:
+        if inner := self.inner.refined():
+            return self.outer @ inner
+        outer = self.outer.refined()
+        inner = outer and self.inner.regridded(self.space.resized(outer.space.sides))
+        return outer and inner and outer @ inner
 
     def scene(self, then: Operator | None = None) -> Scene:
         return self.inner.scene(self.outer if then is None else then @ self.outer)

@@ -1,17 +1,18 @@
 """The two instruments that convolve: blur and down-sampling."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from gsnr.errors import InputError, check_choice
+from gsnr.errors import InputError, check_choice, check_scale
 from gsnr.linalg import kernels
 from gsnr.linalg.arrays import Data, sizes_in_words
+from gsnr.linalg.resampling import regridded
 from gsnr.operators.base import Operator, check_operator
 from gsnr.operators.convolution import Convolution
+from gsnr.operators.rescale import Rescale
 from gsnr.space import Shape, Space
 
 
@@ -73,6 +74,10 @@ class Blur(Convolution):
     def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Blur:
         return Blur(self.space.resized(sides), self.kernel, "unknown", self._given_threshold)
 
+    def regridded(self, space: Space) -> Blur:
+        psf = "auto" if self.blind else regridded(self.kernel, self.space.sides, space.sides)
+        return Blur(space, psf, self.edge, self._given_threshold)
+
     def settings(self) -> dict[str, Any]:
         return {"kind": "blur", "psf": self.kernel.tolist()}
 
@@ -99,7 +104,9 @@ class Downsample(Convolution):
     shape
         That of a picture, or its `Space`.
     scale
-        The side of a block, which must divide the picture's. In a volume a block is a cube.
+        The side of a block, above 1 and at most 64. In a volume a block is a cube. A whole number must divide
+        the picture's sides. With any other, the measurements have those sides over the scale, rounded, and
+        span the same frame, as with Pillow's `resize`.
     kernel
         "bicubic" or "box", which assume a mirrored border; or an array, with which the scene goes on beyond
         the frame. One whose sides have the parity of `scale` is centred on the block. "auto" leaves it to
@@ -108,9 +115,21 @@ class Downsample(Convolution):
 
     family = "downsample"
 
-    def __init__(self, shape: Shape, scale: int, kernel: str | Data = "bicubic") -> None:
-        if not isinstance(scale, Real) or not float(scale).is_integer() or scale < 2:
-            raise InputError(f"the scale must be a whole number of at least 2, not {scale}")
+    def __new__(cls, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> Any:
+        check_scale("the scale", scale)
+        if float(scale).is_integer():
+            return super().__new__(cls)
+        # Between whole scales no one kernel serves every measurement, so it is no convolution.
+        space = _real_space(shape, kernel)
+        if not isinstance(kernel, str):
+            return Rescale(space, float(scale), None, cls) @ Blur(space, kernel)
+        check_choice("kernel", kernel, (*kernels.NAMED_KERNELS, "auto"))
+        return Rescale(space, float(scale), kernel, cls)
+
+    def __getnewargs__(self) -> tuple[Space, int]:
+        return self.space, self.scale
+
+    def __init__(self, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> None:
         scale, space = int(scale), _real_space(shape, kernel)
         if any(side % scale for side in space.sides):
             raise InputError(

@@ -1,6 +1,7 @@
 """Convolution followed by sub-sampling, on a picture or on a scene that goes on beyond its frame."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -151,6 +152,9 @@ class Convolution(Operator):
     def on(self, shape: Shape, edge: str) -> Convolution:
         """The same kernel and scale on another picture."""
         return Convolution(shape, self.kernel, self.scale, edge, self._given_threshold)
+
+    def patch(self, sides: Sequence[int], corner: Sequence[int] = (0, 0)) -> Convolution:
+        return self.on(self.space.resized(sides), "mirror" if self.edge == "mirror" else "unknown")
 
     def at_noise(self, relative_noise: float) -> Operator:
         if self.scale > 1:

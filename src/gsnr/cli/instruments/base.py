@@ -127,8 +127,16 @@ class Instrument:
 
     @property
     def period(self) -> int:
-        """The sides that it can measure are multiples of this."""
+        """The side of the block behind each measurement, in whole pixels."""
         return 1
+
+    def side_behind(self, measured: int) -> int:
+        """The side of a picture whose measurements have this one."""
+        return measured * self.period
+
+    def measurable(self, side: int) -> int:
+        """The longest side that it can measure within this one, or else the shortest of all."""
+        return max(1, side // self.period) * self.period
 
     @property
     def mixes(self) -> bool:
@@ -138,7 +146,7 @@ class Instrument:
     def crop(self, truth: np.ndarray, size: Sequence[int] | None = None) -> np.ndarray:
         """The part of (..., H, W) that it can measure: the middle, or whole blocks from the top left."""
         sides, size = truth.shape[-self.dimensions :], self.fixed_size or size
-        kept = [max(1, side // self.period) * self.period for side in sides]
+        kept = [self.measurable(side) for side in sides]
         kept[len(kept) - len(size or ()) :] = size or ()
         if any(part > side for part, side in zip(kept, sides, strict=True)):
             found, wanted = ("x".join(map(str, each)) for each in (sides, kept))
@@ -151,7 +159,7 @@ class Instrument:
 
     def shape_behind(self, measured: tuple[int, ...]) -> tuple[int, ...]:
         """The (C, H, W) of the picture whose measurements have the shape `measured`; () if there are none."""
-        size = tuple(side * self.period for side in measured[-self.dimensions :]) or self.fixed_size or ()
+        size = tuple(map(self.side_behind, measured[-self.dimensions :])) or self.fixed_size or ()
         if self.shape is not None and self.fixed_size != size:
             raise InputError(
                 f"the picture is {'x'.join(map(str, size))}, not {self.shape}; leave out --shape"

@@ -1,5 +1,6 @@
 """Instruments whose measurements are a picture: blur, alone or ahead of a sampler."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ import numpy as np
 import gsnr
 from gsnr.cli.instruments.base import Instrument, clear_unmeasured
 from gsnr.cli.instruments.microscope import Microscope, Repeatable
-from gsnr.errors import InputError, check_whole
+from gsnr.errors import InputError, check_scale
 from gsnr.files import Picture, read_kernel, read_mask
 
 
@@ -85,25 +86,32 @@ class Scaling(Blurring):
     Parameters
     ----------
     scale
-        Down-sampled by this whole factor.
+        Down-sampled by this factor, such as 1.5 or 4, up to 64.
     kernel
         The filter of --scale: bicubic (default), box, auto to estimate it, a shape as for --blur, or a file.
     """
 
     kind, readers = "scale", Blurring.readers | {"kernel": _kernel}
-    scale: float | None = None  # a float, since the parser would round 2.5 to an integer without a word
+    scale: float = 2.0
     kernel: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole("--scale", self.scale, 2)
+        check_scale("--scale", self.scale)
 
     @property
     def period(self) -> int:
-        return int(self.scale or 1)
+        return math.ceil(self.scale)
+
+    def side_behind(self, measured: int) -> int:
+        return round(measured * self.scale)
+
+    def measurable(self, side: int) -> int:
+        most = max(1, math.ceil(side / self.scale))
+        return self.side_behind(most - (most > 1 and self.side_behind(most) > side))
 
     def sampler(self, space: gsnr.Space) -> gsnr.Operator:
-        return gsnr.Downsample(space, self.period, self.arrays.get("kernel", "bicubic"))
+        return gsnr.Downsample(space, self.scale, self.arrays.get("kernel", "bicubic"))
 
 
 @dataclass(frozen=True, kw_only=True)
