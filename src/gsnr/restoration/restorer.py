@@ -22,6 +22,7 @@ from gsnr.restoration.holes import fill_holes
 from gsnr.restoration.psf import settled_psf
 from gsnr.restoration.reconstructor import Fit, Reconstructor, Setup
 from gsnr.restoration.recording import Recording
+from gsnr.restoration.refined import on_own_grid
 from gsnr.restoration.residuals import doubted, residual
 from gsnr.restoration.result import Result
 from gsnr.restoration.sensing import record, white_levels, white_noise
@@ -85,7 +86,11 @@ class Restorer:
         apart = () if self.settings.ties_channels and structure.channelwise else operator.channels_apart()
         restorers = {one: Restorer(one, **options) for one in dict.fromkeys(apart)}
         self._channels = [restorers[one] for one in apart]
-        copies = _PICTURES_IN_MEMORY[self._tiles > 1 or (operator.space.is_volume and bool(apart))]
+        # A user's own model, graph or modes speak of the operator's own grid.
+        refined = None if self.settings.ties_channels or apart else operator.refined()
+        self._refined = refined and Restorer(refined, **options)
+        in_parts = self._tiles > 1 or refined or (apart and (operator.space.is_volume or operator.refined()))
+        copies = _PICTURES_IN_MEMORY[bool(in_parts)]
         size = 4 * operator.space.size * copies
         if operator.space.is_volume:  # a PSF's margin may dwarf a tile
             scene = (parts[0].stop + more for parts, more in zip(spans, beyond, strict=True))
@@ -203,6 +208,8 @@ class Restorer:
         return replace(result, operator=ByChannel([part.operator or one.operator for part, one in each]))
 
     def _restore_together(self, y: Tensor, sensor: Sensor, progress: Progress) -> Result:
+        if finer := self._refined:
+            return on_own_grid(finer._restore_together(y, sensor, progress), finer.operator, self.operator)
         if calibrated := self.operator.calibrated(y, sensor.channel(0).noise, self._denoises):  # type: ignore[arg-type]
             return self._restore_calibrated(calibrated, sensor, progress)
         learned = self._reconstructor.denoiser is not None
