@@ -15,6 +15,7 @@ LIMITS = {
     "epochs": 1_000_000,
     "minutes": 525_600,
     "training_steps": 100_000_000,
+    "seed": 2**64 - 1,
 }
 """The most that each number which sets the work may be. Those of a file's size are in `files.limits`."""
 
