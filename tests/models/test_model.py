@@ -100,3 +100,26 @@ def test_no_predictor_is_picked_outside_what_it_was_trained_for():
     assert shipped_predictor(gsnr.Downsample((10, 10), 5), 0) is None
     assert shipped_predictor(gsnr.Downsample((8, 8), 2, streak(4)), 0) is None
     assert shipped_predictor(gsnr.Blurred(gsnr.Downsample((8, 8), 2), streak(3)), 0) is None
+
+
+@pytest.mark.parametrize("saved_again", [True, False])
+def test_weights_that_are_zeroed_in_part_are_refused(saved_again, tmp_path):
+    """The shipped files are from before the checksum, so only a whole lost block shows in them."""
+    path, lost = tmp_path / "model.safetensors", 2 if saved_again else 4096
+    path.write_bytes((files("gsnr") / "weights" / "x2-box.safetensors").read_bytes())
+    if saved_again:
+        gsnr.Model.load(path).save(path, overwrite=True)
+    gsnr.Model.load(path)
+    with path.open("r+b") as file:
+        file.seek(50 * 4096)
+        file.write(bytes(lost))
+    with pytest.raises(gsnr.InputError, match="damaged"):
+        gsnr.Model.load(path)
+
+
+def test_the_checksum_covers_the_header(tmp_path):
+    gsnr.Model("predictor", None, graph={"a": 0.125}).save(path := tmp_path / "model.safetensors")
+    assert gsnr.Model.load(path).graph == {"a": 0.125}
+    path.write_bytes(path.read_bytes().replace(b"0.125", b"0.925"))
+    with pytest.raises(gsnr.InputError, match="damaged"):
+        gsnr.Model.load(path)

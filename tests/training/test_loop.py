@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -61,3 +62,20 @@ def test_a_loss_that_is_not_finite_is_an_error():
 def test_a_budget_has_to_end(limits):
     with pytest.raises(gsnr.InputError, match="positive length"):
         Budget(**limits)
+
+
+def test_a_checkpoint_with_zeroed_bytes_is_refused(tmp_path):
+    fit(*regression(), Budget(steps=2), checkpoint=(checkpoint := Checkpoint(tmp_path / "run.checkpoint")))
+    checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-1000] + bytes(1000))
+    with pytest.raises(gsnr.InputError, match="damaged"):
+        fit(*regression(), Budget(steps=4), checkpoint=checkpoint)
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads the maps of a process")
+def test_a_resumed_run_does_not_map_its_checkpoint(tmp_path):
+    """Windows could not replace it."""
+    fit(*regression(), Budget(steps=2), checkpoint=(checkpoint := Checkpoint(tmp_path / "run.checkpoint")))
+    network = regression()[0]
+    loop.resume(checkpoint, network, optimiser := loop.Optimiser(network, 0.1))
+    assert optimiser.state()
+    assert str(checkpoint.path) not in [one.path for one in psutil.Process().memory_maps()]

@@ -18,6 +18,7 @@ from gsnr.errors import GsnrError, InputError
 from gsnr.files import write_bytes
 from gsnr.linalg.contexts import plain_mode
 from gsnr.linalg.executor import Executor
+from gsnr.models.integrity import checksum, has_hole, read_tensors
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
 from gsnr.operators.base import Operator
 from gsnr.space import Space
@@ -92,6 +93,7 @@ class Model:
             name: (value.half() if half and value.is_floating_point() else value).cpu().contiguous().clone()
             for name, value in (self.network.state_dict() if self.network else {}).items()
         }
+        header["sha256"] = checksum(header, tensors)
         write_bytes(path, safetensors.torch.save(tensors, {"gsnr": json.dumps(header)}), overwrite=overwrite)
 
     @classmethod
@@ -107,10 +109,10 @@ class Model:
             An instance of your own network, if it was trained with one.
         """
         try:
-            header = _header(path)
-            network = header["network"] and _build(
-                header["network"], safetensors.torch.load_file(path), module
-            )
+            header, tensors = _header(path), read_tensors(path)
+            if _is_damaged(header, tensors):
+                raise InputError(f"the model {path} is damaged: it is not as it was saved; copy it again")
+            network = header["network"] and _build(header["network"], tensors, module)
             return cls(network=network, **{key: header[key] for key in _STORED})
         except GsnrError:
             raise
@@ -134,6 +136,13 @@ def _header(path: str | PathLike[str]) -> dict[str, Any]:
     if header["format"] > FORMAT_VERSION:
         raise InputError(f"{path} has model format {header['format']}, from a newer gsnr; upgrade gsnr")
     return header
+
+
+def _is_damaged(header: dict[str, Any], tensors: dict[str, Tensor]) -> bool:
+    if "sha256" in header:
+        return header["sha256"] != checksum({key: header[key] for key in header if key != "sha256"}, tensors)
+    # Earlier files have no checksum. A user's own network may be pruned, so only ours are judged.
+    return bool(tensors) and header["network"]["name"] != "custom" and any(map(has_hole, tensors.values()))
 
 
 def _same(a: Any, b: Any) -> bool:

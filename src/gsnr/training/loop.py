@@ -14,9 +14,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from gsnr.errors import ConvergenceError, InputError
+from gsnr.errors import ConvergenceError, InputError, check_limits
 from gsnr.files import atomic_output
 from gsnr.linalg.contexts import plain_mode
+from gsnr.models.integrity import checksum, read_tensors
 from gsnr.training import distributed
 from gsnr.training.optimiser import Optimiser
 
@@ -49,6 +50,7 @@ def save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, recor
     tensors |= {f"optimiser.{name}": value for name, value in optimiser.state().items()}
     tensors = {name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
     metadata = {"record": json.dumps(asdict(record)), "identity": checkpoint.identity}
+    metadata["sha256"] = checksum(metadata["record"], tensors)
     with atomic_output(checkpoint.path, overwrite=True) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
@@ -56,14 +58,18 @@ def save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, recor
 def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
     if checkpoint is None or not checkpoint.path.exists():
         return None
+    damaged = InputError(f"{checkpoint.path} is damaged; delete it to start afresh")
     try:
         with safe_open(checkpoint.path, "pt") as file:
             metadata = file.metadata() or {}
+        tensors = read_tensors(checkpoint.path)
     except SafetensorError as error:
-        raise InputError(f"{checkpoint.path} is damaged; delete it to start afresh") from error
+        raise damaged from error
+    if "sha256" in metadata and metadata["sha256"] != checksum(metadata.get("record"), tensors):
+        raise damaged
     if metadata.get("identity") != checkpoint.identity:
         raise InputError(f"{checkpoint.path} is from a run with other settings; delete it to start afresh")
-    return safetensors.torch.load_file(checkpoint.path), Record(**json.loads(metadata["record"]))
+    return tensors, Record(**json.loads(metadata["record"]))
 
 
 def resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimiser) -> Record:
@@ -91,6 +97,7 @@ class Budget:
         limits = [limit for limit in (self.minutes, self.steps) if limit is not None]
         if not (all(limit > 0 for limit in limits) and min(limits, default=math.inf) < math.inf):
             raise InputError("training needs a positive length; give minutes or epochs")
+        check_limits(minutes=self.minutes, training_steps=self.steps)
 
 
 @plain_mode(gradients=True)
