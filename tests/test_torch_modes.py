@@ -9,7 +9,7 @@ from photos import photo, streak
 
 import gsnr
 from gsnr.linalg import transforms
-from gsnr.linalg.contexts import seeded
+from gsnr.linalg.contexts import exact_convolutions, seeded
 from gsnr.models.model import shipped_model
 from gsnr.training.loop import Budget, fit
 
@@ -130,3 +130,22 @@ def test_a_network_with_its_own_autocast_goes_on_learning_inside_a_callers():
 
     with torch.autocast("cpu"):
         assert weight() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("older", [True, False])
+def test_exact_convolutions_suit_both_kinds_of_cudnn_flags(older):
+    backends, cudnn = torch.backends, torch.backends.cudnn
+    usual = backends._get_fp32_precision_state()
+    try:
+        if not older:
+            cudnn.rnn.fp32_precision = "ieee"
+        before = backends._get_fp32_precision_state()
+        with exact_convolutions():
+            assert cudnn.conv.fp32_precision == "ieee"
+            if older:
+                assert not cudnn.allow_tf32
+                with cudnn.flags(enabled=True):
+                    assert cudnn.allow_tf32
+        assert backends._get_fp32_precision_state() == before
+    finally:
+        backends._set_fp32_precision_state(usual)

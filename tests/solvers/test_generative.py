@@ -243,3 +243,23 @@ def test_diffpir_with_a_published_model_beats_the_pseudo_inverse(monkeypatch):
         ).image
         gains.append(decibels(image, truth) - decibels(operator.pinv(y), truth))
     assert np.mean(gains) > 1.5
+
+
+def test_clean_estimates_are_clipped_to_the_stated_range(tmp_path):
+    diffusers = pytest.importorskip("diffusers")
+    schedule = diffusers.DDPMScheduler(clip_sample_range=2.5)
+    diffusers.DDPMPipeline(tiny_unet(diffusers, 3), schedule).save_pretrained(tmp_path)
+    clean = load_prior(tmp_path).clean(torch.linspace(-9, 9, 192).view(1, 3, 8, 8), 900, 1e-3)
+    assert (clean.min(), clean.max()) == (-2.5, 2.5)
+
+
+@pytest.mark.parametrize("factor", [None, 0.18215])
+def test_latents_are_scaled_only_if_the_model_says_so(tmp_path, factor):
+    diffusers = pytest.importorskip("diffusers")
+    coder, config = diffusers.VQModel(block_out_channels=(32,)), tmp_path / "vqvae" / "config.json"
+    diffusers.LDMPipeline(coder, tiny_unet(diffusers, 3), diffusers.DDIMScheduler()).save_pretrained(tmp_path)
+    if factor is None:
+        config.write_text(config.read_text().replace('"scaling_factor": 0.18215,', ""))
+    z = torch.linspace(-1, 1, 192).view(1, 3, 8, 8)
+    expected = coder.decode(z / (factor or 1), force_not_quantize=True).sample
+    torch.testing.assert_close(load_prior(tmp_path).decoder(z), expected)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from torch.backends import _get_fp32_precision_state, _set_fp32_precision_state
 
 
 @contextmanager
@@ -30,12 +31,17 @@ def plain_mode(gradients: bool | None = None) -> Iterator[None]:
 @contextmanager
 def exact_convolutions() -> Iterator[None]:
     """By default a GPU convolves float32 with ten bits (TF32): enough for a network, not for a linear map."""
-    setting = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, setting.fp32_precision = setting.fp32_precision, "ieee"
+    # torch has an older flag and newer settings, and reading the flag raises if they disagree. Its public
+    # getters cannot tell a setting that is inherited, and `cudnn.flags` raises for a user of the newer ones.
+    exact: dict[str, object] = {"cuda.conv": "ieee", "cuda.rnn": "ieee"}
+    before = _get_fp32_precision_state(*exact, "cudnn_allow_tf32")
+    _set_fp32_precision_state(
+        exact | ({"cudnn_allow_tf32": False} if before["cudnn_allow_tf32"] is True else {})
+    )
     try:
         yield
     finally:
-        setting.fp32_precision = before
+        _set_fp32_precision_state(before)
 
 
 @contextmanager

@@ -47,10 +47,12 @@ def _estimator(unet: Any, period: int) -> Callable[[Tensor, int], Tensor]:
 def _decoder(autoencoder: Any) -> Callable[[Tensor], Tensor]:
     # Snapping to the codebook would undo every small correction, so states are decoded as they are.
     options = {"force_not_quantize": True} if hasattr(autoencoder, "quantize") else {}
+    # A model from before the setting existed was trained unscaled, and diffusers fills in Stable Diffusion's.
+    stated = "scaling_factor" not in autoencoder.config.get("_use_default_values", ())
+    factor = autoencoder.config.scaling_factor if stated else 1.0
 
     def decode(z: Tensor) -> Tensor:
-        scaled = z.float() / autoencoder.config.scaling_factor
-        return autoencoder.to(z.device).decode(scaled, **options).sample.to(z.dtype)
+        return autoencoder.to(z.device).decode(z.float() / factor, **options).sample.to(z.dtype)
 
     return decode
 
@@ -87,7 +89,8 @@ def _pipeline(name: str) -> DiffusionPrior:
     unet, schedule = pipeline.unet.requires_grad_(False), pipeline.scheduler
     channels, widths = unet.config.in_channels, unet.config.block_out_channels
     period = 2 ** (len(widths) - 1)
-    space = {"colours": channels, "width": widths[0], "clip": schedule.config.get("clip_sample", False)}
+    clip = schedule.config.get("clip_sample_range", 1.0) if schedule.config.get("clip_sample") else 0.0
+    space = {"colours": channels, "width": widths[0], "clip": clip}
     if kind == "LDMPipeline":
         coder = pipeline.vqvae.requires_grad_(False)
         widths = coder.config.block_out_channels

@@ -25,7 +25,7 @@ class DiffusionPrior:
     prediction: str = "epsilon"
     channels: int = 3  # of a state
     period: int = 1  # a state's sides are multiples of this
-    clip: bool = False  # clean states lie in −1..1
+    clip: float = 0.0  # clean states lie within this of zero, unless it is 0
     decoder: Callable[[Tensor], Tensor] | None = None
     zoom: int = 1  # pixels a side for each cell of a state
     colours: int = 3  # channels of a decoded picture
@@ -54,7 +54,7 @@ class DiffusionPrior:
             estimate = (z - noise * estimate) / signal
         elif self.prediction == "v_prediction":
             estimate = signal * z - noise * estimate
-        return estimate.clamp(-1, 1) if self.clip else estimate
+        return estimate.clamp(-self.clip, self.clip) if self.clip else estimate
 
 
 @dataclass(frozen=True)
