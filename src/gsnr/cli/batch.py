@@ -1,5 +1,6 @@
 """Runs a job on many tasks, here or on a Dask cluster. A task that fails does not stop the others."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from gsnr.errors import InputError, import_extra
 from gsnr.restoration.settings import Progress, silent
 
 _SECONDS_TO_CONNECT = 10
+_KILLS = "every worker that tried it died, perhaps for lack of memory; give them more, or crop it"
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,29 @@ def run_on_cluster(
     with client:
         # A result stays on its worker, set-up and all, and unlike scattered data it can be made again.
         shared = client.submit(_same, job, pure=False)
-        futures = client.map(attempt, [task.absolute() for task in tasks], job=shared, pure=False)
-        by_key = {future.key: task for future, task in zip(futures, tasks, strict=True)}
-        for count, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
-            try:
-                outcome = future.result()
-            except Exception as error:  # it killed every worker that tried it, or the scheduler is gone
-                outcome = _failure(error)
-            future.release()  # or Dask would do it again if its worker died
-            progress(count / len(tasks))
-            yield by_key[future.key], outcome
+        finished = itertools.count(1)
+
+        def run(group: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+            futures = client.map(attempt, [task.absolute() for task in group], job=shared, pure=False)
+            by_key, suspects = {future.key: task for future, task in zip(futures, group, strict=True)}, {}
+            for future in distributed.as_completed(futures, loop=client.loop):
+                task = by_key[future.key]
+                try:
+                    outcome = future.result()
+                except distributed.KilledWorker:
+                    suspects[task] = outcome = Outcome("failed", [_KILLS])
+                except Exception as error:  # the scheduler is gone
+                    outcome = _failure(error)
+                future.release()  # or Dask would do it again if its worker died
+                if task not in suspects:
+                    yield task, outcome
+            # Dask blames every task that a dying worker held, so each gets a try on its own.
+            for task, outcome in suspects.items():
+                yield from run([task]) if len(suspects) > 1 else [(task, outcome)]
+
+        for task, outcome in run(tasks):
+            progress(next(finished) / len(tasks))
+            yield task, outcome
 
 
 def _same(job: Job) -> Job:

@@ -10,6 +10,7 @@ from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.task import Task
 from gsnr.errors import InputError
 from gsnr.files import FITS_SUFFIXES, WRITABLE_SUFFIXES, file_of, is_raw
+from gsnr.files.leftovers import remove_leftovers
 
 RECEIPTS = ".gsnr"
 _WITHOUT_LOSS = {".jpg": ".png", ".jpeg": ".png", ".gif": ".tif", ".fz": ".fits"}
@@ -77,7 +78,7 @@ def check_apart(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 
 @contextmanager
 def making(folders: Iterable[Path]) -> Iterator[None]:
-    """Make folders, and take back those that are new and stay empty."""
+    """Make folders, and take back those that are new and stay empty. Clear them of what killed runs left."""
 
     def remove_if_empty(folder: Path) -> None:
         with suppress(OSError):
@@ -92,4 +93,6 @@ def making(folders: Iterable[Path]) -> Iterator[None]:
                     raise InputError(f"{part} is a file, but a batch writes into a folder; name one")
                 part.mkdir(exist_ok=True)
                 stack.callback(remove_if_empty, part)
+            remove_leftovers(folder)
+            stack.callback(remove_leftovers, folder)  # a worker may be killed meanwhile
         yield

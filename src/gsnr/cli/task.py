@@ -67,14 +67,16 @@ class Reservation:
         task = self.task
         with ExitStack() as stack:
             staged = {
-                role: stack.enter_context(atomic_output(path, overwrite=task.overwrite or role in self.own))
+                role: stack.enter_context(
+                    atomic_output(path, overwrite=task.overwrite or role in self.own, tidy=not task.receipt)
+                )
                 for role, path in task.outputs.items()
             }
             yield staged
             # The receipt goes first, so that a run killed at any moment leaves no result without one.
             if task.receipt:
                 receipt = {self.origin: {role: digest(staged[role]) for role in staged}}
-                write_bytes(task.receipt, json.dumps(receipt).encode(), overwrite=True)
+                write_bytes(task.receipt, json.dumps(receipt).encode(), overwrite=True, tidy=False)
 
 
 Job = Callable[[Reservation, Progress], list[str]]

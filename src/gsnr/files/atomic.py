@@ -2,13 +2,13 @@
 
 import io
 import os
-import secrets
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gsnr.errors import InputError, check_choice
+from gsnr.files.leftovers import remove_leftovers, temporary_name
 
 type Destination = str | os.PathLike[str]
 
@@ -44,11 +44,16 @@ def check_destination(path: Destination, *, overwrite: bool, suffixes: Collectio
 
 
 @contextmanager
-def atomic_output(path: Destination, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a hidden path with the same suffix, which becomes `path` if the block ends normally."""
+def atomic_output(path: Destination, *, overwrite: bool = False, tidy: bool = True) -> Iterator[Path]:
+    """Yield a hidden path with the same suffix, which becomes `path` if the block ends normally.
+
+    With `tidy` it first clears the folder of what killed runs left. A batch does that once for all its files.
+    """
     check_destination(path, overwrite=overwrite)
     target = Path(os.path.realpath(path))  # writes through a link instead of replacing it
-    temporary = target.with_name(f".gsnr-{secrets.token_hex(8)}{Path(path).suffix}")
+    temporary = target.with_name(temporary_name(Path(path).suffix))
+    if tidy:
+        remove_leftovers(target.parent)
     try:
         temporary.touch(exist_ok=False)
         yield temporary
@@ -68,6 +73,6 @@ def atomic_output(path: Destination, *, overwrite: bool = False) -> Iterator[Pat
             temporary.unlink()
 
 
-def write_bytes(path: Destination, content: bytes, *, overwrite: bool) -> None:
-    with atomic_output(path, overwrite=overwrite) as temporary:
+def write_bytes(path: Destination, content: bytes, *, overwrite: bool, tidy: bool = True) -> None:
+    with atomic_output(path, overwrite=overwrite, tidy=tidy) as temporary:
         temporary.write_bytes(content)
