@@ -9,7 +9,7 @@ from gsnr.cli.destinations import check_apart
 from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.options import UNSAID, Count, Measuring, Output, graph_from, instrument_of, modes_from
 from gsnr.cli.pictures import completed_by, picture_files, read_pictures
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_limits
 from gsnr.files import atomic_output, check_destination
 
 
@@ -60,6 +60,7 @@ def analyze(
         Seeds the noise and the probes.
     """
 
+    check_limits(window=window, samples=samples)
     instrument = instrument_of(measuring)
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page; name it {output.stem or 'report'}.html")

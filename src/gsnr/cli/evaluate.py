@@ -12,7 +12,7 @@ import gsnr
 from gsnr.cli.console import progress, say
 from gsnr.cli.options import AUTOMATIC, UNSAID, Count, Measuring, Solving, instrument_of, keywords
 from gsnr.cli.pictures import completed_by, read_pictures
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_limits
 from gsnr.files import check_destination
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -97,12 +97,15 @@ def evaluate(
     overwrite
         Replace existing outputs.
     """
+    check_limits(training_steps=train_steps, minutes=minutes)
+    instrument = instrument_of(measuring)
+    options = keywords(solving, check=False)  # the methods choose their own solvers
+
     from gsnr.evaluation.compare import DEFAULT_METHODS
     from gsnr.evaluation.methods import Method
     from gsnr.evaluation.sheet import SHEET_SUFFIXES
     from gsnr.evaluation.table import TABLE_FORMATS
 
-    instrument = instrument_of(measuring)
     if solving.no_term:
         raise InputError("evaluate scores with and without the term; for one alone, give --methods no-term")
     if train is None and any(option is not None for option in (train_steps, minutes, network, save_models)):
@@ -116,7 +119,6 @@ def evaluate(
         check_destination(sheet, overwrite=overwrite, suffixes=SHEET_SUFFIXES)
         if sheet.resolve() == scored or (sheet.exists() and sheet.resolve().parent == scored):
             raise InputError(f"{sheet} is one of the pictures; write the sheet somewhere else")
-    options = keywords(solving, check=False)  # the methods choose their own solvers
     names, maker = listed(methods) or DEFAULT_METHODS, generator and _generator(generator)
     kinds = [kind for name in names for kind in Method.of(name, options, maker).untrained.values()]
     if train is not None and not kinds:

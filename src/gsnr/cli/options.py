@@ -16,6 +16,7 @@ from gsnr.errors import InputError
 from gsnr.files import read_matrix
 from gsnr.restoration.settings import Options, Settings, applicable
 
+_MOST_WHOLE = 10**19  # a seed's 64 bits, less room for the seeds that are counted on from it
 Output = Annotated[Path, Parameter(alias="-o")]
 Format = Literal[
     "png", "tif", "tiff", "fits", "npy", "cfl", "jpg", "jpeg", "webp", "bmp", "pgm", "ppm", "pnm"
@@ -26,6 +27,8 @@ def _whole(_: type, tokens: Sequence[Token]) -> int:
     """The parser's own conversion would round 2.5 without a word."""
     if not tokens[0].value.isdecimal():
         raise InputError(f"give a whole number, not {tokens[0].value!r}.")
+    if float(tokens[0].value) > _MOST_WHOLE:
+        raise InputError(f"the limit for any whole number is {_MOST_WHOLE:,}.")
     return int(tokens[0].value)
 
 

@@ -8,7 +8,7 @@ from gsnr.cli.console import progress, say
 from gsnr.cli.instruments.imaging import Blurring
 from gsnr.cli.options import UNSAID, Count, Measuring, Output, instrument_of
 from gsnr.cli.pictures import completed_by, read_pictures
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_limits
 from gsnr.files import check_destination
 
 
@@ -59,6 +59,7 @@ def train(
         Replace an existing model file.
     """
 
+    check_limits(minutes=minutes, epochs=epochs, seed=seed)
     instrument = instrument_of(measuring, required=kind != "denoiser")
     if instrument.kind is None:
         # A denoiser serves any instrument, but is validated on one.

@@ -11,6 +11,9 @@ MAX_PIXELS = 250_000_000
 MAX_SAMPLES = 1_000_000_000
 """Numbers in one file: pages × channels × height × width."""
 
+MAX_TEXT_BYTES = 500_000_000
+"""Of a table in text, which takes some twenty times as much memory to read."""
+
 
 def too_many_pixels(name: object) -> TooLargeError:
     return TooLargeError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from gsnr.errors import InputError
 
-MAX_SIZE = 500  # pixels, of a sigma, a radius or a length
+_POINT = 1e-6  # pixels; any smaller shape is the same single tap
 _RADIUS_IN_SIGMAS = 4
 _SAMPLES = 8  # across a pixel
 
@@ -41,10 +41,11 @@ def motion(length: float, angle: float = 0.0) -> np.ndarray:
     return rows @ columns.T / count
 
 
-_SHAPES: dict[str, tuple[Callable[..., np.ndarray], str, str]] = {
-    "gaussian": (gaussian, "a Gaussian's sigma", "gaussian:1.6"),
-    "disc": (disc, "a disc's radius", "disc:4"),
-    "motion": (motion, "a motion's length", "motion:15,30"),
+# The last number is the limit in pixels, which keeps each kernel within 1001 taps a side.
+_SHAPES: dict[str, tuple[Callable[..., np.ndarray], str, str, int]] = {
+    "gaussian": (gaussian, "a Gaussian's sigma", "gaussian:1.6", 125),
+    "disc": (disc, "a disc's radius", "disc:4", 500),
+    "motion": (motion, "a motion's length", "motion:15,30", 500),
 }
 _SHAPES["disk"] = _SHAPES["disc"]
 
@@ -54,13 +55,13 @@ def named_shape(spec: str) -> np.ndarray | None:
     name, _, text = spec.partition(":")
     if name.lower() not in _SHAPES:
         return None
-    make, size, example = _SHAPES[name.lower()]
+    make, size, example, most = _SHAPES[name.lower()]
     try:
         numbers = [float(word) for word in text.split(",", example.count(","))]
     except ValueError:
         numbers = [math.nan]
-    if not (0 < numbers[0] <= MAX_SIZE and math.isfinite(numbers[-1])):
+    if not (0 < numbers[0] <= most and math.isfinite(numbers[-1])):
         raise InputError(
-            f"{size} must be above 0 and at most {MAX_SIZE} pixels, not {text!r}; write it as in {example}"
+            f"{size} must be above 0 and at most {most} pixels, not {text!r}; write it as in {example}"
         )
-    return make(*numbers)
+    return make(max(numbers[0], _POINT), *numbers[1:])

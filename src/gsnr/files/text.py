@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gsnr.errors import InputError
+from gsnr.errors import InputError, TooLargeError
+from gsnr.files.limits import MAX_TEXT_BYTES
 from gsnr.files.text_labels import TextRow, without_labels
 from gsnr.files.text_numbers import parse_numbers
 
@@ -18,6 +19,10 @@ _DECIMAL_OR_PAIR = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 
 def read_table(path: Path) -> np.ndarray:
     """A 2-D array, float64 or complex. What could be read in two ways is refused."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise TooLargeError(
+            f"{path} is past the limit of {MAX_TEXT_BYTES // 10**6} MB for text; save it as .npy"
+        )
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

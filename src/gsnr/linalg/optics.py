@@ -11,7 +11,7 @@ from gsnr.linalg.arrays import sizes_in_words
 _DEPTH = 16  # axial periods on each side of the focus, where the peak has fallen to about a thousandth
 _STEEPEST = 1.5  # the tangent of the cone that is kept; steeper rays carry little of the light
 _AIRY_RINGS, _MOST_RADIUS, _FADE = 8, 64, 0.25
-_SUBPIXELS = 3
+_SUBPIXELS, _MOST_ASPECT = 3, 16
 
 
 def widefield_psf(na: float, wavelength: float, index: float, voxel: Sequence[float]) -> np.ndarray:
@@ -72,6 +72,11 @@ def _check(na: float, wavelength: float, index: float, voxel: Sequence[float]) -
     if len(voxel) not in (2, 3) or not all(5 <= side <= 1e5 for side in voxel):
         raise InputError(
             f"a voxel's sides are in nm, z first, such as 300x130x130, not {sizes_in_words(voxel)}"
+        )
+    if max(voxel[-2:]) > _MOST_ASPECT * min(voxel[-2:]):
+        raise InputError(
+            f"voxels of {sizes_in_words(voxel)} nm are past the limit of {_MOST_ASPECT} for the ratio of "
+            "y to x; give their sides with z first"
         )
     if min(voxel[-2:]) > 4 * wavelength / na:
         raise InputError(

@@ -68,7 +68,7 @@ class Resampling:
 
 
 def regridded(kernel: Tensor, sides: Sequence[int], new_sides: Sequence[int]) -> Tensor:
-    """The kernel that blurs alike when a picture's `sides` become `new_sides`. Each tap moves to its place."""
+    """The kernel that blurs alike when a picture's `sides` become `new_sides`."""
     for axis in range(-min(kernel.ndim, len(sides)), 0):
         if (taps := kernel.shape[axis]) > 1:
             places = (np.arange(taps) - taps // 2) * new_sides[axis] / sides[axis]

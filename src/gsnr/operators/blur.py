@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gsnr.errors import InputError, check_choice, check_scale
+from gsnr.errors import InputError, TooLargeError, check_choice, check_scale
 from gsnr.linalg import kernels
 from gsnr.linalg.arrays import Data, sizes_in_words
 from gsnr.linalg.resampling import regridded
@@ -14,6 +14,8 @@ from gsnr.operators.base import Operator, check_operator
 from gsnr.operators.convolution import Convolution
 from gsnr.operators.rescale import Rescale
 from gsnr.space import Shape, Space
+
+_SMALL_KERNEL = 129  # taps a side that cost little, however small the picture
 
 
 def _real_space(shape: Shape, kernel: str | Data) -> Space:
@@ -143,6 +145,12 @@ class Downsample(Convolution):
             taps = kernels.named_kernel(self._name, scale, space.dimensions)
         else:
             taps = kernels.normalised(kernel, "kernel", space.dimensions)
+            most = [max(2 * side + 1, _SMALL_KERNEL, 4 * scale) for side in space.sides]
+            if np.greater(taps.shape, most).any():
+                raise TooLargeError(
+                    f"the kernel ({sizes_in_words(taps.shape)}) is past the limit of {sizes_in_words(most)} "
+                    f"for a picture of {sizes_in_words(space.sides)}; crop it to its support"
+                )
         super().__init__(space, taps, scale, "mirror" if self._name else "unknown")
 
     def with_psf(self, psf: Tensor | None) -> Downsample:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fft import fft2
 
-from gsnr.errors import InputError, check_whole
+from gsnr.errors import InputError, check_limits, check_whole
 from gsnr.linalg.arrays import Constant, Data, LinearMap, single, to_tensor
 from gsnr.linalg.hardware import require_memory
 from gsnr.linalg.krylov import Effort
@@ -59,6 +59,7 @@ class Coils(Operator):
         self._given = None if isinstance(maps, Integral) else _checked(maps, fourier.space.sides)
         sets, count = (1, maps) if self._given is None else self._given.shape[:2]
         check_whole("the number of coils", count)
+        check_limits(coils=count)
         self.count, self._sets, space = int(count), fourier.space.channels, fourier.space
         if self._sets not in (1, sets):
             raise InputError(

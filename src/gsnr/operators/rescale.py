@@ -6,7 +6,6 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gsnr.errors import InputError
@@ -36,7 +35,7 @@ class Rescale(Operator):
         self._coarse = [round(side / scale) for side in space.sides]
         if not all(self._coarse):
             raise InputError(
-                f"{sizes_in_words(space.sides)} pixels leave nothing at the scale {scale:g}; use a larger picture"
+                f"{sizes_in_words(space.sides)} pixels are too few for the scale {scale:g}; give more"
             )
         structure = Structure(channelwise=True, averages=True, reach=math.ceil(2 * scale if name else 2))
         super().__init__(space, (*space.channel_axis, *self._coarse), structure)

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from gsnr.errors import InputError, check_choice, check_number
+from gsnr.errors import InputError, check_choice, check_limits, check_number
 from gsnr.sensors.sensor import Sensor
 
 if TYPE_CHECKING:
@@ -168,6 +168,7 @@ class Settings:
             check_number(name, getattr(self, name), zero=name.startswith(("tolerance", "gamma")))
         if self.steps is not None and not (isinstance(self.steps, Integral) and self.steps > 0):
             raise InputError(f"steps must be a whole number above 0, not {self.steps!r}")
+        check_limits(steps=self.steps, seed=abs(self.seed))
         if not isinstance(self.sensor, Sensor):
             raise InputError(f"the sensor is a gsnr.Sensor, not {type(self.sensor).__name__}")
         if self.noise is not None:

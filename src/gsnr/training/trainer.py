@@ -13,7 +13,7 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from gsnr.errors import InputError, check_choice
+from gsnr.errors import InputError, check_choice, check_limits
 from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode, seeded
 from gsnr.linalg.hardware import pick_device
@@ -137,6 +137,7 @@ def train(
         Called after each step.
     """
     check_operator(operator)
+    check_limits(minutes=minutes, epochs=epochs, training_steps=steps, seed=seed)
     check_choice("kind of model", kind, KINDS)
     if not isinstance(network, nn.Module):
         check_choice("network", network, NETWORKS)

@@ -61,7 +61,7 @@ class Instrument:
     def __post_init__(self) -> None:
         check_number("--noise", self.noise, zero=True)
         check_number("--gain", self.gain, zero=True)
-        if self.shape is not None and not re.fullmatch(r"[1-9]\d*([xX×][1-9]\d*){1,2}", self.shape):
+        if self.shape is not None and not re.fullmatch(r"[1-9]\d{0,17}([xX×][1-9]\d{0,17}){1,2}", self.shape):
             raise InputError(f"--shape is HEIGHTxWIDTH in pixels, as in 48x64, not {self.shape!r}")
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 import gsnr
 from gsnr.cli.instruments.base import RECORD_SUFFIXES, Instrument, as_records, clear_unmeasured
-from gsnr.errors import InputError
+from gsnr.errors import InputError, check_limits
 from gsnr.files import Picture, check_size, read_mask
 from gsnr.files.cfl import write_cfl
 from gsnr.files.npy import write_npy, write_npy_picture
@@ -58,6 +58,11 @@ class Scanner(Instrument):
     real: bool = False
     coils: str | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.coils and self.coils.isdecimal():
+            check_limits(coils=float(self.coils))
+
     def _fourier(self, shape: tuple[int, ...], pages: np.ndarray | None = None) -> Any:
         raise NotImplementedError
 
@@ -67,7 +72,7 @@ class Scanner(Instrument):
 
     @property
     def _count(self) -> int | None:
-        return int(self.coils) if self.coils and self.coils.isdecimal() else None
+        return int(float(self.coils)) if self.coils and self.coils.isdecimal() else None
 
     def operator(self, shape: tuple[int, ...]) -> gsnr.Operator:
         if self.coils == "auto":

@@ -18,7 +18,7 @@ from gsnr.files.exchange import EXCHANGE_SUFFIXES, Projections, is_exchange, rea
 from gsnr.files.npy import write_npy
 from gsnr.sensors import transmission
 
-_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+))"
+_NUMBER = r"([-+]?(?:\d{1,18}(?:\.\d*)?|\.\d+))"
 _MOST_VIEWS = 100_000
 _SAMPLED_SLICES = 8  # from which the geometry is found
 _CLEARLY_BETTER = 6  # how many times smaller a misfit proves that the angles are wrong
@@ -37,7 +37,7 @@ def _read_angles(text: str) -> np.ndarray | tuple[float, float]:
         return start, stop
     if not (step := float(parts[3])) or not 0 < (stop - start) / step <= _MOST_VIEWS:
         raise InputError(f"--angles {text} must give from 1 to {_MOST_VIEWS:,} views; check the step")
-    return start + step * np.arange(math.ceil((stop - start) / step - 1e-6))
+    return start + step * np.arange(max(math.ceil((stop - start) / step - 1e-6), 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Tomography(Instrument):
         check_number("--centre", self.centre, zero=True)
         for name in (name for name in ("gain", "saturation", "light") if getattr(self, name) is not None):
             raise InputError(f"--{name} is for a camera's pictures, not for a sinogram; leave it out")
-        if self.rows is not None and not re.fullmatch(r"\d+|\d*:\d*", self.rows):
+        if self.rows is not None and not re.fullmatch(r"\d{1,18}|\d{0,18}:\d{0,18}", self.rows):
             raise InputError(f"--rows is ROW or START:STOP, as in 100:110, not {self.rows!r}")
 
     @classmethod
