@@ -87,7 +87,10 @@ class Model:
         half
             Store the weights in float16, which loses nothing that bfloat16 arithmetic would use.
         """
-        header = {"format": FORMAT_VERSION, "network": self.network and describe(self.network)}
+        header: dict[str, Any] = {
+            "format": FORMAT_VERSION,
+            "network": self.network and describe(self.network),
+        }
         header |= {key: getattr(self, key) for key in _STORED}
         tensors = {
             name: (value.half() if half and value.is_floating_point() else value).cpu().contiguous().clone()
