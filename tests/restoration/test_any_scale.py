@@ -11,6 +11,7 @@ from PIL import Image
 import gsnr
 from gsnr.files import Picture, read_picture, write_picture
 from gsnr.linalg import executor
+from gsnr.models.model import shipped_model
 
 CLASSIC = {"model": "none", "denoiser": "tv"}
 
@@ -44,7 +45,9 @@ def test_it_travels_to_a_worker(scale):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(operator))(x), operator(x))
 
 
-@pytest.mark.parametrize(("scale", "options"), [(1.5, {}), (2.5, {}), (1.5, {"graph": "4nn"})])
+@pytest.mark.parametrize(
+    ("scale", "options"), [(1.5, {}), (2.5, {}), (1.5, {"denoiser": shipped_model("denoiser")})]
+)
 def test_it_beats_lanczos_and_fits_the_data(scale, options):
     x = photo(side=62)
     operator = gsnr.Downsample(x.shape, scale)

@@ -86,8 +86,9 @@ class Restorer:
         apart = () if self.settings.ties_channels and structure.channelwise else operator.channels_apart()
         restorers = {one: Restorer(one, **options) for one in dict.fromkeys(apart)}
         self._channels = [restorers[one] for one in apart]
-        # A user's own model, graph or modes speak of the operator's own grid.
-        refined = None if self.settings.ties_channels or apart else operator.refined()
+        # A user's own model knows only the operator's own grid.
+        own_grid = whole or replace(self.settings, graph=None, modes=None).ties_channels
+        refined = None if own_grid or apart else operator.refined()
         self._refined = refined and Restorer(refined, **options)
         in_parts = self._tiles > 1 or refined or (apart and (operator.space.is_volume or operator.refined()))
         copies = _PICTURES_IN_MEMORY[bool(in_parts)]
