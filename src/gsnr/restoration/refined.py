@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gsnr.linalg.krylov import Effort
+from gsnr.linalg.krylov import Effort, cg
 from gsnr.linalg.resampling import Resampling, lanczos, regridded
 from gsnr.operators.base import Operator
 from gsnr.restoration.result import Result
@@ -20,8 +20,14 @@ def on_own_grid(result: Result, refined: Operator, operator: Operator) -> Result
 
     def moved(plane: Tensor) -> Tensor:
         x = resampling(plane)
+        if not exact:
+            return x
         # It has to give the measurements that the finer picture gives, which are free of the noise.
-        return operator.data_prox(x, refined.forward(plane), effort=_CORRECTION) if exact else x
+        # Iterating on those, and not on the picture, takes less memory.
+        misfit = refined.forward(plane) - operator.forward(x)
+        return x + operator.backward(
+            cg(lambda y: operator.forward(operator.backward(y)), misfit, _CORRECTION)
+        )
 
     planes = result.image.reshape(-1, 1, *fine)  # one at a time, to bound the memory
     image, bars = torch.cat([moved(plane[None]) for plane in planes]), result.error_bars
