@@ -17,8 +17,11 @@ def rationals(values):
     return [part for value in np.ravel(values) for part in (round(value * 10000), 10000)]
 
 
-def write_dng(path, pattern, orientation=1, margin=0, scene=None, response=None):
-    """`scene` is HxWx3 in balanced colours, and `response` maps the mosaic's light to the sensor's 0..1."""
+def write_dng(path, pattern, orientation=1, margin=0, scene=None, response=None, black=BLACK, tags=()):
+    """`scene` is HxWx3 in balanced colours, and `response` maps the mosaic's light to the sensor's 0..1.
+
+    `black` may be a repeating tile. `tags` add to the usual ones or replace them; a code alone removes one.
+    """
     side = round(len(pattern) ** 0.5)
     tile = np.reshape(["RGB".index(colour) for colour in pattern], (side, side))
     scene = NEUTRAL * (np.kron(PATCHES, np.ones((24, 24, 1))) if scene is None else scene)
@@ -26,20 +29,26 @@ def write_dng(path, pattern, orientation=1, margin=0, scene=None, response=None)
     sites = np.tile(tile, (height, width))[:height, :width]
     mosaic = np.take_along_axis(scene, sites[..., None], 2)[..., 0]
     mosaic = (response(mosaic) if response else mosaic).clip(0, 1)
-    counts = np.pad(np.rint(BLACK + mosaic * (WHITE - BLACK)).astype(np.uint16), (margin, 0))
-    tags = [
+    black = np.atleast_2d(black)
+    floor = np.tile(black, (height, width))[:height, :width]
+    counts = np.pad(
+        np.rint(floor + mosaic * (WHITE - black.min())).clip(0, WHITE).astype(np.uint16), (margin, 0)
+    )
+    usual = [
         (271, "s", 0, "Test"),
         (272, "s", 0, "Camera"),
         (274, "H", 1, orientation),
         (33421, "H", 2, (side, side)),
         (33422, "B", tile.size, bytes(tile.ravel().tolist())),
         (50706, "B", 4, b"\1\4\0\0"),
-        (50714, "H", 1, BLACK),
+        (50713, "H", 2, black.shape),
+        (50714, "H", black.size, black.ravel().tolist()),
         (50717, "H", 1, WHITE),
         (50721, "2i", 9, rationals(CAMERA_FROM_XYZ)),
         (50728, "2I", 3, rationals(NEUTRAL)),
         (50778, "H", 1, 21),
         (50829, "I", 4, (margin, margin, *counts.shape)),
     ]
+    tags = [tag for tag in {tag[0]: tag for tag in (*usual, *tags)}.values() if len(tag) > 1]
     tifffile.imwrite(path, counts, photometric="cfa", metadata=None, extratags=tags)
     return path

@@ -16,6 +16,7 @@ from gsnr.errors import InputError
 from gsnr.files import Picture, Raw, bled, check_size, is_fits, is_raw, read_raw
 from gsnr.files.fits import came_from_fits, noting
 from gsnr.files.samples import has_range
+from gsnr.files.voids import bridged, voids_of, with_voids
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,14 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
         gaps, pages = ~np.isfinite(pages[0]), np.nan_to_num(pages, nan=0, posinf=0, neginf=0)
         if gaps.all():
             raise InputError(f"every pixel of {path} is blank; check which extension holds the image")
-        picture, merge_grey = noting(picture, gaps=gaps), False
+        picture, merge_grey = noting(picture, gaps), False
     elif only_gaps:
         raise unsaid()
+    # A mask says for itself which pixels are to be filled.
+    voids = voids_of(picture) if pages is picture.pixels and instrument.kind != "missing" else None
+    if voids is not None:
+        picture = bridged(picture, voids)
+        pages = picture.pixels
     if pages is picture.pixels and instrument.mixes:
         pages = bled(picture).pixels
     if merge_grey and not instrument.encodes and is_grey(pages):
@@ -59,7 +65,8 @@ def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True
 
     def finish(restored: np.ndarray) -> Picture:
         whole = np.broadcast_to(restored, (len(restored), channels, *sides))
-        return picture.with_pixels(instrument.framed(whole))
+        result = picture.with_pixels(instrument.framed(whole))
+        return result if voids is None else with_voids(result, voids)
 
     blank, counts = (
         finish(np.zeros((len(pages), *[1] * len(shape)), np.float32)),

@@ -11,6 +11,7 @@ import numpy as np
 from cyclopts import Parameter
 
 import gsnr
+from gsnr.cli.history import history_of
 from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.measured import Measured, around_gaps, check_units, read_measured
 from gsnr.cli.options import (
@@ -32,6 +33,7 @@ from gsnr.files import (
     FITS_SUFFIXES,
     PICTURE_SUFFIXES,
     RAW_SUFFIXES,
+    Metadata,
     Picture,
     as_float,
     check_writable,
@@ -45,6 +47,7 @@ from gsnr.files import (
     with_restored_alpha,
 )
 from gsnr.files.hyperstack import Hyperstack
+from gsnr.files.voids import bridged, voids_of
 from gsnr.restoration.settings import DENOISERS, Progress, Settings
 
 _SIZES_KEPT = 8
@@ -105,7 +108,7 @@ def restore(
     stated = typed(measuring) | typed(solving) | {"device": None} | ({"float": True} if floats else {})
     request = Request(source, given, format, overwrite, instrument, stated, True)
     suffixes = RAW_SUFFIXES | (PICTURE_SUFFIXES | {".mat"} if instrument.kind else set(FITS_SUFFIXES))
-    job = Restoring(instrument, options, floats)
+    job = Restoring(instrument, options, floats, history_of("restore", stated))
     return request.run(job, instrument.suffixes if instrument.encodes else suffixes, scheduler)
 
 
@@ -119,13 +122,16 @@ def _absolute_paths(options: dict[str, Any]) -> dict[str, str]:
 class Restoring:
     """A Job. `options` are keyword arguments of `gsnr.restore`."""
 
-    def __init__(self, instrument: Instrument, options: dict[str, Any], floats: bool = False) -> None:
+    def __init__(
+        self, instrument: Instrument, options: dict[str, Any], floats: bool = False, history: str = ""
+    ) -> None:
+        self._history = history
         self._instrument, self._options, self._floats = instrument, options, floats
         self._threads = threading.local()  # a Restorer serves one picture at a time
         self._merge_grey = not Settings(**options).ties_channels
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Restoring, (self._instrument, self._options, self._floats)
+        return Restoring, (self._instrument, self._options, self._floats, self._history)
 
     def __call__(self, reservation: Reservation, progress: Progress) -> list[str]:
         task = reservation.task
@@ -141,6 +147,7 @@ class Restoring:
         pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
         result = restorer(pages, progress, measured.sensor)
         picture = self._with_alpha(measured, measured.finish(result.image), result)
+        picture = picture.with_metadata(history=self._history)
         stored, notes = _stored(picture, task.outputs["result"], result, self._floats)
         if measured.gaps is not None:
             notes["missing"] = f"{measured.gaps.sum():,} blank values were filled"
@@ -154,12 +161,13 @@ class Restoring:
                 bars = np.broadcast_to(
                     measured.instrument.framed(result.error_bars) * scale, picture.pixels.shape
                 )
-                bars_picture = Picture(bars, bars.dtype, hyperstack=picture.hyperstack, colour=picture.colour)
+                bars_picture = Picture(
+                    bars, bars.dtype, metadata=picture.metadata.for_other_values(), colour=picture.colour
+                )
                 encode_picture(staged["error_bars"], bars_picture, task.outputs["error_bars"])
             if "psf" in staged:
-                encode_picture(
-                    staged["psf"], _psf_picture(parts, len(measured.shape) - 1), task.outputs["psf"]
-                )
+                psf = _psf_picture(parts, len(measured.shape) - 1).with_metadata(history=self._history)
+                encode_picture(staged["psf"], psf, task.outputs["psf"])
             if "report" in staged:
                 name = task.source.name + (f", page 1 of {len(parts)}" if len(parts) > 1 else "")
                 page = gsnr.report.restoration_page(name, pages[0], restorer.operator, parts[0])
@@ -238,7 +246,7 @@ def _psf_picture(parts: Sequence[gsnr.Result], dimensions: int) -> Picture:
     psfs = [np.array(psf, np.float32, ndmin=dimensions + 1) for psf in psfs]
     if dimensions == 3:
         stack = Hyperstack("imagej", "Z", psfs[0].shape[1:2])
-        return Picture(psfs[0].swapaxes(0, 1), np.dtype(np.float32), hyperstack=stack, colour=False)
+        return Picture(psfs[0].swapaxes(0, 1), np.dtype(np.float32), metadata=Metadata(stack), colour=False)
     channels = max(map(len, psfs))
     pages = stacked_psfs([np.broadcast_to(psf, (channels, *psf.shape[1:])) for psf in psfs])
     return Picture(pages, np.dtype(np.float32), colour=False)
@@ -275,6 +283,8 @@ def _as_saved(
     if measured.source is None or measured.instrument.encodes or path.suffix.lower() in (".npy", ".cfl"):
         return list(parts)
     saved, source = read_picture(path), measured.source
+    if (voids := voids_of(saved)) is not None:
+        saved = bridged(saved, voids)
     pixels = (
         source.from_counts(saved.to_counts(saved.pixels)) if path.suffix.lower() in _TIFF else saved.pixels
     )

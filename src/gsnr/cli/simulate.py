@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import gsnr
+from gsnr.cli.history import history_of
 from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.measured import check_units
 from gsnr.cli.options import UNSAID, Count, Format, Measuring, Output, instrument_of, typed
@@ -14,7 +15,7 @@ from gsnr.cli.running import Request
 from gsnr.cli.task import Reservation
 from gsnr.errors import InputError
 from gsnr.files import PICTURE_SUFFIXES
-from gsnr.files.fits import came_from_fits, noting
+from gsnr.files.fits import came_from_fits
 from gsnr.restoration.settings import Progress
 
 _BLANK_SHARE = 1e-3  # a measurement that draws more than this from blank pixels is blank too
@@ -48,7 +49,7 @@ def simulate(
 
     instrument, options = instrument_of(measuring, sensed=True), typed(measuring) | {"seed": seed}
     request = Request(source, {"result": output}, format, overwrite, instrument, options, False)
-    return request.run(Simulating(instrument, seed), PICTURE_SUFFIXES)
+    return request.run(Simulating(instrument, seed, history_of("simulate", options)), PICTURE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Simulating:
 
     instrument: Instrument
     seed: int
+    history: str = ""
 
     def __call__(self, reservation: Reservation, progress: Progress) -> list[str]:
         task, instrument = reservation.task, self.instrument
@@ -68,9 +70,7 @@ class Simulating:
         check_units(whole.dtype, noise=None if instrument.encodes else instrument.noise)
         truths = instrument.crop(instrument.gathered(whole))
         truth, operator = whole.cropped(truths, instrument.crop), instrument.operator(truths.shape[1:])
-        if came_from_fits(whole):
-            places = instrument.crop(np.indices(whole.pixels.shape[-2:], np.int32))
-            truth = noting(truth, corner=places[:, 0, 0].tolist())
+        truth = truth.with_metadata(history=self.history)
         # Each file of a batch gets noise of its own, whatever else is in the folder.
         seed = self.seed + (zlib.crc32(task.source.name.encode(errors="replace")) if task.receipt else 0)
         pages, sensor = [], replace(instrument.sensor(truth), jpeg=None)

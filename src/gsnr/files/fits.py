@@ -15,7 +15,9 @@ from gsnr.errors import InputError, import_extra
 from gsnr.files.atomic import CheckedFile
 from gsnr.files.hyperstack import Hyperstack
 from gsnr.files.limits import check_size
+from gsnr.files.metadata import Metadata
 from gsnr.files.picture import Picture
+from gsnr.files.samples import nearest
 from gsnr.files.wcs import TABLES, resample_header, resample_table
 
 FITS_SUFFIXES = (".fits", ".fit", ".fts")
@@ -69,21 +71,21 @@ def read_fits(path: Path, wanted: str | None = None) -> Picture:
                 "tables": [one.copy() for one in units if one.name in TABLES],
                 "planes": values.shape[:-2],
             }
-    stack = Hyperstack("fits", "", (), {"Y": 1.0, "X": 1.0}, "pixel", carried={"fits": carried})
+    stack = Hyperstack("fits", "", (), carried={"fits": carried})
     pixels = values.reshape(1, -1, *values.shape[-2:])
-    return Picture(pixels, values.dtype, hyperstack=stack, colour=False, encoding="linear")
+    return Picture(pixels, values.dtype, metadata=Metadata(stack), colour=False, encoding="linear")
 
 
 def came_from_fits(picture: Picture) -> bool:
     return picture.hyperstack is not None and picture.hyperstack.kind == "fits"
 
 
-def noting(picture: Picture, *, corner: list[int] | None = None, gaps: np.ndarray | None = None) -> Picture:
-    """For a FITS file to come: the `corner` that it was cropped from, or the `gaps` (C, H, W) it had."""
+def noting(picture: Picture, gaps: np.ndarray) -> Picture:
+    """For a FITS file to come: the `gaps` (C, H, W) that it had."""
     if picture.hyperstack is None or not came_from_fits(picture):
         return picture
-    carried = {"fits": picture.hyperstack.carried["fits"] | {"corner": corner, "gaps": gaps}}
-    return replace(picture, hyperstack=replace(picture.hyperstack, carried=carried))
+    carried = {"fits": picture.hyperstack.carried["fits"] | {"gaps": gaps}}
+    return picture.with_metadata(stack=replace(picture.hyperstack, carried=carried))
 
 
 def write_fits(path: Path, samples: np.ndarray, picture: Picture, compress: bool = False) -> None:
@@ -91,26 +93,26 @@ def write_fits(path: Path, samples: np.ndarray, picture: Picture, compress: bool
     fits = import_extra("astropy.io.fits", "fits")
     values = np.moveaxis(samples[..., : picture.pixels.shape[1]], -1, 1)
     stack = picture.hyperstack if came_from_fits(picture) else None
-    carried, scale = (stack.carried["fits"], 1 / stack.spacing["X"]) if stack else ({}, 1.0)
+    carried, metadata = stack.carried["fits"] if stack else {}, picture.metadata
     planes = carried.get("planes", ())
     if prod(planes) != prod(values.shape[:2]):
         planes = tuple(count for count in values.shape[:2] if count > 1)
-    header, corner = carried.get("header", fits.Header()).copy(), carried.get("corner") or (0, 0)
+    header = carried.get("header", fits.Header()).copy()
     for key in _STALE + ("BAYERPAT",) * picture.colour:
         header.remove(key, ignore_missing=True, remove_all=True)
     with warnings.catch_warnings(action="ignore"):
-        header.add_history("Processed by gsnr")
+        header.add_history(f"Processed by {metadata.history or 'gsnr'}")
         tables = [table.copy() for table in carried.get("tables", ())]
-        if scale != 1 or any(corner):
-            resample_header(header, scale, corner)
+        if stack and metadata.moved:
+            resample_header(header, *metadata.grid)
             for table in tables:
-                resample_table(table, scale, corner)
+                resample_table(table, *metadata.grid)
         data, primary = values.reshape(*planes, *values.shape[2:]), carried.get("primary")
         units = [fits.PrimaryHDU(data, header)]
         if primary is not None:
             units = [fits.PrimaryHDU(header=primary), fits.ImageHDU(data, header)]
         if (gaps := carried.get("gaps")) is not None:
-            gaps = gaps.repeat(round(scale), -2).repeat(round(scale), -1).astype(np.uint8)
+            gaps = nearest(gaps, *data.shape[-2:]).astype(np.uint8)
             units.append(
                 fits.ImageHDU(gaps.reshape(data.shape) if gaps.size == data.size else gaps, name="FILLED")
             )

@@ -4,14 +4,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 NANOMETRES = {"nm": 1.0, "mm": 1e6, "cm": 1e7, "m": 1e9, "meter": 1e9, "Å": 0.1}
-NANOMETRES |= dict.fromkeys(("um", "µm", "μm", "\\u00B5m", "micron", "microns"), 1e3)
+NANOMETRES |= dict.fromkeys(("um", "µm", "μm", "\\u00B5m", "micron", "microns", "micrometer"), 1e3)
+NANOMETRES |= {"nanometer": 1.0, "millimeter": 1e6, "centimeter": 1e7, "inch": 2.54e7, "pm": 1e-3}
+
+
+def positive(text: object) -> float | None:
+    """A stated length or the like, if it is one."""
+    try:
+        return number if 0 < (number := float(text)) < 1e30 else None  # type: ignore[arg-type]
+    except TypeError, ValueError:
+        return None
 
 
 @dataclass(frozen=True)
 class Hyperstack:
     """How an ImageJ, OME or NIfTI file arranges its pages, such as axes "TZ" of sizes (5, 12).
 
-    The kind "plain" is any other file whose pages run along more than one axis.
+    R counts positions on the stage. The kind "plain" is any other file whose pages run along several axes.
     """
 
     kind: str
@@ -25,8 +34,12 @@ class Hyperstack:
     """Of the immersion medium."""
     wavelengths: tuple[float, ...] = ()
     """Each channel's emission, in nm."""
+    names: tuple[str, ...] = ()
+    """Each channel's."""
+    display: dict[str, Any] = field(default_factory=dict)
+    """ImageJ's look-up tables, display ranges and calibration of the values."""
     carried: dict[str, Any] = field(default_factory=dict)
-    """What else goes back into a file of this kind, such as the channels' names."""
+    """What else goes back into a file of this kind, such as its header or its OME-XML."""
 
     @property
     def voxel(self) -> tuple[float, ...]:

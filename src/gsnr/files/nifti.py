@@ -12,6 +12,7 @@ from gsnr.errors import InputError, import_extra
 from gsnr.files.atomic import CheckedFile
 from gsnr.files.hyperstack import NANOMETRES, Hyperstack
 from gsnr.files.limits import check_size
+from gsnr.files.metadata import Metadata
 from gsnr.files.picture import Picture
 
 # The size of the header in either version and byte order; or gzip, in which they often come.
@@ -46,7 +47,7 @@ def _picture(path: Path, image: Any) -> Picture:
     unit = image.header.get_xyzt_units()[0]
     stack = Hyperstack("nifti", "TZ", (times, depth), spacing, unit, carried={"header": image.header})
     samples = values.transpose(3, 2, 1, 0, 4).reshape(-1, height, width, channels)
-    return Picture.from_samples(samples, hyperstack=stack, colour=False)
+    return Picture.from_samples(samples, metadata=Metadata(stack), colour=False)
 
 
 def write_nifti(path: Path, samples: np.ndarray, picture: Picture, compress: bool = False) -> None:
@@ -67,12 +68,15 @@ def write_nifti(path: Path, samples: np.ndarray, picture: Picture, compress: boo
         image.header.set_xyzt_units("micron" if known else "unknown")
     else:
         ratios = lengths / [old or 1 for old in (*header.get_zooms(), 1, 1)[:3]]
-        finer = nibabel.affines.from_matvec(np.diag(ratios), (ratios - 1) / 2)
+        corner = [picture.metadata.corner.get(axis, 0) for axis in "XYZ"]
+        finer = nibabel.affines.from_matvec(np.diag(ratios), (ratios - 1) / 2 + corner)
         kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
         image = kind(values, header.get_best_affine() @ finer, header, dtype=values.dtype)
         # Both frames keep their codes, which say what space they are in.
         image.set_qform(header.get_qform() @ finer, int(header["qform_code"]))
         image.set_sform(header.get_sform() @ finer, int(header["sform_code"]))
+    if history := picture.metadata.history:
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", history.encode()))
     with (
         CheckedFile(path) as file,
         gzip.GzipFile("", "wb", 1, file, 0) if compress else nullcontext(file) as stream,

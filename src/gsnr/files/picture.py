@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gsnr.errors import InputError
+from gsnr.files.colour_tags import profile_of_tags
 from gsnr.files.hyperstack import Hyperstack
 from gsnr.files.jpeg import Quantisation
+from gsnr.files.metadata import Metadata
 from gsnr.files.samples import count_range, store_floats, to_floats
 from gsnr.files.tags import Encoding, encoding_of_profile
 
@@ -25,7 +28,7 @@ class Picture:
     alpha: np.ndarray | None = None
     """Shape (pages, 1, H, W), scaled as the pixels are. The pixels are not multiplied by it."""
     icc_profile: bytes | None = None
-    hyperstack: Hyperstack | None = None
+    metadata: Metadata = field(default_factory=Metadata)
     colour: bool = True
     """Whether the channels are red, green and blue, and not independent. False unless there are three."""
     encoding: Encoding | None = None
@@ -55,7 +58,7 @@ class Picture:
         has_alpha: bool = False,
         icc_profile: bytes | None = None,
         orientation: int = 1,
-        hyperstack: Hyperstack | None = None,
+        metadata: Metadata | None = None,
         colour: bool = True,
         encoding: Encoding | None = None,
         from_camera: bool = False,
@@ -74,13 +77,29 @@ class Picture:
             dtype=np.dtype(np.uint8) if samples.dtype == bool else samples.dtype.newbyteorder("="),
             alpha=to_floats(planes[:, -1:]) if has_alpha else None,
             icc_profile=icc_profile or None,
-            hyperstack=hyperstack,
+            metadata=(metadata or Metadata()).upright(orientation),
             colour=colour,
             encoding=encoding_of_profile(icc_profile) or encoding or ("srgb" if for_display else None),
             from_camera=from_camera,
             jpeg=jpeg and jpeg.upright(orientation, *planes.shape[2:]),
             white=white,
         )
+
+    @property
+    def hyperstack(self) -> Hyperstack | None:
+        return self.metadata.stack
+
+    @property
+    def profile(self) -> bytes | None:
+        """The ICC profile that shows the same colours in a format that has no other colour tags."""
+        tags = self.metadata.colour_tags
+        if not tags or (self.icc_profile and b"cICP" not in tags):
+            return self.icc_profile
+        return profile_of_tags(tags, self.colour) or self.icc_profile
+
+    def with_metadata(self, **fields: Any) -> Picture:
+        """With these `fields` of its `Metadata` replaced."""
+        return replace(self, metadata=replace(self.metadata, **fields))
 
     @property
     def may_be_srgb(self) -> bool:
@@ -145,19 +164,22 @@ class Picture:
 
     def _with_volumes(self, volumes: np.ndarray) -> Picture:
         """With their slices as its pages."""
-        stack = self._stack.resampled({"Z": volumes.shape[2] / self.depth})
+        finer = {"Z": volumes.shape[2] / self.depth}
+        stack = self._stack.resampled(finer)
         others = [size for axis, size in zip(stack.axes, stack.sizes, strict=True) if axis != "Z"]
         nested = np.moveaxis(volumes.reshape(*others, *volumes.shape[1:]), -3, max(stack.axes.find("Z"), 0))
         pages = nested.reshape(-1, *nested.shape[-3:])
         same = np.broadcast_to(self.pixels[:1], (len(pages), *self.pixels.shape[1:]))
-        return replace(self, pixels=same, hyperstack=self.hyperstack and stack).with_pixels(pages)
+        return replace(self, pixels=same, metadata=self.metadata.resampled(finer)).with_pixels(pages)
 
     def cropped(self, pixels: np.ndarray, crop: Callable[[np.ndarray], np.ndarray]) -> Picture:
         """With the `pixels`, as pages or `volumes`, that `crop` has left. They lie as far apart as before."""
-        stack, alpha = self.hyperstack, None if self.alpha is None or pixels.ndim == 5 else crop(self.alpha)
+        alpha = None if self.alpha is None or pixels.ndim == 5 else crop(self.alpha)
         part = replace(self, alpha=None).with_pixels(pixels)
-        kept = part.hyperstack and stack and replace(part.hyperstack, spacing=stack.spacing)
-        return replace(part, alpha=alpha, hyperstack=kept, jpeg=self.jpeg)
+        sides = (self.depth, *self.pixels.shape[2:])[5 - pixels.ndim :]
+        starts = [int(crop(np.broadcast_to(at, sides)).flat[0]) for at in np.indices(sides, sparse=True)]
+        metadata = self.metadata.cropped(dict(zip("XYZ", starts[::-1], strict=False)), part.hyperstack)
+        return replace(part, alpha=alpha, metadata=metadata, jpeg=self.jpeg)
 
     def with_pixels(self, pixels: np.ndarray) -> Picture:
         """The picture for a result, as pages or `volumes`, perhaps of another size or number of channels."""
@@ -168,15 +190,17 @@ class Picture:
         if self.alpha is not None and not same_pages:
             raise InputError(f"the alpha has {len(self.alpha)} pages, not {len(pixels)}; give every page")
         finer = {"Y": pixels.shape[2] / self.pixels.shape[2], "X": pixels.shape[3] / self.pixels.shape[3]}
-        stack = self.hyperstack.resampled(finer) if self.hyperstack and same_pages else None
-        if stack and not same_channels:  # only where it lies on the sky still holds
-            carried = {key: stack.carried[key] for key in stack.carried.keys() & {"fits"}}
-            stack = replace(stack, carried=carried, wavelengths=())
+        metadata = self.metadata.resampled(finer)
+        stack = metadata.stack if same_pages else None
+        if stack and not same_channels:  # only where and how it was taken still holds
+            carried = {key: stack.carried[key] for key in stack.carried.keys() & {"fits", "ome"}}
+            stack = replace(stack, carried=carried, wavelengths=(), names=(), display={})
+        extras = metadata.rgb_extras if same_channels else ()
         return replace(
             result,
-            alpha=None if self.alpha is None else _resized(self.alpha, *pixels.shape[2:]),
+            alpha=None if self.alpha is None else resized(self.alpha, *pixels.shape[2:]),
             icc_profile=self.icc_profile if same_channels else None,
-            hyperstack=stack,
+            metadata=replace(metadata, stack=stack, rgb_extras=extras),
             colour=self.colour or not same_channels,  # a mosaic's result is in colour
             jpeg=self.jpeg if pixels.shape[1:] == self.pixels.shape[1:] else None,
         )
@@ -193,14 +217,12 @@ def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
     return planes
 
 
-def _resized(alpha: np.ndarray, height: int, width: int) -> np.ndarray:
-    if alpha.shape[2:] == (height, width):
-        return alpha
+def resized(planes: np.ndarray, height: int, width: int) -> np.ndarray:
+    """(..., H, W) over the same field. Bilinear weights are positive, so values stay within their range."""
+    if planes.shape[-2:] == (height, width):
+        return planes
     from PIL import Image
 
-    # Bilinear weights are positive, so the opacity stays within its range.
-    pages = [
-        Image.fromarray(page[0].astype(np.float32)).resize((width, height), Image.Resampling.BILINEAR)
-        for page in alpha
-    ]
-    return np.stack([np.asarray(page) for page in pages])[:, None]
+    flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32, copy=False)
+    images = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in flat]
+    return np.stack([np.asarray(image) for image in images]).reshape(*planes.shape[:-2], height, width)

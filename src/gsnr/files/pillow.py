@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from threading import Lock
@@ -11,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gsnr.files.atomic import CheckedFile
+from gsnr.files.colour_tags import encoding_of_tags
 from gsnr.files.failures import damaged
 from gsnr.files.jpeg import quantisation_of
+from gsnr.files.jpeg_damage import check_jpeg
 from gsnr.files.limits import MAX_PIXELS, check_size, too_many_pixels
 from gsnr.files.picture import ORIENTATION_TAG, Picture
-from gsnr.files.tags import encoding_of_png, names_a_camera
+from gsnr.files.pillow_metadata import metadata_of_image, save_options
+from gsnr.files.tags import names_a_camera
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -46,15 +50,15 @@ def _our_size_limit(path: Path) -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = theirs
 
 
-def open_image(path: Path, format_name: str) -> Image.Image:
-    """Read the header only."""
+def open_image(path: Path, format_name: str, content: bytes | None = None) -> Image.Image:
+    """Read the header only, of the file or of a `content` that stands for it."""
     from PIL import Image
 
     with _our_size_limit(path):
-        return Image.open(path, formats=[format_name])
+        return Image.open(path if content is None else BytesIO(content), formats=[format_name])
 
 
-def read_with_pillow(path: Path, format_name: str) -> Picture:
+def read_with_pillow(path: Path, format_name: str, colour_tags: dict[bytes, bytes] | None = None) -> Picture:
     with open_image(path, format_name) as image:
         is_jpeg = format_name == "JPEG"
         # A JPEG's further frames are previews, depth maps and gain maps.
@@ -64,11 +68,13 @@ def read_with_pillow(path: Path, format_name: str) -> Picture:
         if is_jpeg and image.height * image.width > _JPEG_PIXELS_PER_BYTE * path.stat().st_size:
             raise damaged(path, f"too short for {image.height}x{image.width} pixels")
         profile = image.info.get("icc_profile")
-        encoding = encoding_of_png(image.info) if format_name == "PNG" else "srgb"
+        encoding = "srgb" if colour_tags is None else encoding_of_tags(colour_tags)
         frames = []
         for page in range(pages):
             image.seek(page)
             frames.append(_shown(image, profile))
+        if is_jpeg:
+            check_jpeg(path, image, partial(open_image, path, format_name))
         if image.mode in ("P", "PA") or format_name == "GIF":
             frames = _without_unused_colour(frames, profile)
         samples = np.stack(frames)
@@ -77,6 +83,7 @@ def read_with_pillow(path: Path, format_name: str) -> Picture:
             has_alpha=samples.shape[-1] in (2, 4),
             icc_profile=None if image.mode == "CMYK" else profile,
             orientation=image.getexif().get(ORIENTATION_TAG, 1),
+            metadata=metadata_of_image(image, colour_tags or {}),
             encoding=encoding,
             from_camera=names_a_camera(image.getexif()),
             jpeg=quantisation_of(image) if is_jpeg else None,
@@ -99,7 +106,7 @@ def write_with_pillow(path: Path, samples: np.ndarray, picture: Picture, format_
     page = samples[0]
     image = Image.fromarray(page[..., 0] if page.shape[-1] == 1 else page)
     with CheckedFile(path) as file:
-        image.save(file, format_name, icc_profile=picture.icc_profile, **_SAVE_OPTIONS[format_name])
+        image.save(file, format_name, **save_options(picture), **_SAVE_OPTIONS[format_name])
 
 
 def _shown(image: Image.Image, profile: bytes | None) -> np.ndarray:

@@ -2,17 +2,21 @@
 
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gsnr.errors import InputError, import_extra
+from gsnr.files.dng import black_pattern, dng_tags, neutral
+from gsnr.files.exif import ARTIST, ASCII, INTEROPERABILITY, PHOTO, RATIONAL, SHORT, Exif, Tags, read_exif
 from gsnr.files.failures import reading
 from gsnr.files.limits import check_size
-from gsnr.files.picture import Picture, upright
+from gsnr.files.metadata import Metadata
+from gsnr.files.picture import Picture, resized, upright
 from gsnr.files.raw_levels import equalise_greens, saturation_level
+from gsnr.files.tags import EXPOSURE_TAGS
 
 RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
@@ -21,6 +25,7 @@ RAW_SUFFIXES = frozenset(
 
 _XYZ_FROM_SRGB = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)  # LibRaw's code as an EXIF orientation
+_COLOUR_SPACE = 40961
 _BAND_ROWS = 128
 _STDERR_LOCK = threading.Lock()
 
@@ -39,9 +44,12 @@ class Raw:
     """For red, green and blue: the sensor's counts above black that 1 in `mosaic` stands for."""
     black: tuple[float, ...] = (0.0, 0.0, 0.0)
     """For red, green and blue: the count that 0 in `mosaic` stands for."""
+    pixel_aspect: float = 1.0
+    """A pixel's width over its height."""
+    metadata: Metadata = field(default_factory=Metadata)
 
     def develop(self, rgb: np.ndarray) -> Picture:
-        """An upright 16-bit sRGB picture from the demosaiced mosaic, of shape (3, H, W)."""
+        """An upright 16-bit sRGB picture of square pixels, from the demosaiced mosaic (3, H, W)."""
         if rgb.ndim != 3 or len(rgb) != 3:
             raise InputError(f"cannot develop an array of shape {rgb.shape}; give one of shape (3, H, W)")
         if rgb.shape[1:] != self.mosaic.shape:
@@ -59,7 +67,14 @@ class Raw:
             pixels[0, :, rows] = np.where(
                 linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055
             )
-        return Picture(pixels, np.dtype(np.uint16), encoding="srgb", from_camera=True)
+        # As LibRaw does, stretch the side whose pixels are longer.
+        stretch = max(1 / self.pixel_aspect, 1), max(self.pixel_aspect, 1)
+        stretch = stretch[::-1] if self.orientation > 4 else stretch
+        height, width = (int(side * by + 0.5) for side, by in zip(rgb.shape[1:], stretch, strict=True))
+        picture = Picture(
+            pixels, np.dtype(np.uint16), metadata=self.metadata, encoding="srgb", from_camera=True
+        )
+        return picture.with_pixels(resized(pixels, height, width))
 
 
 def _blown(mosaic: np.ndarray) -> np.ndarray:
@@ -80,18 +95,38 @@ def read_raw(path: str | Path) -> Raw:
         check_size(path, raw.sizes.raw_height, raw.sizes.raw_width)
         _unpack_quietly(raw)
         colours = _bayer_colours(path, raw)
-        gains, black = _gains(raw), np.array(raw.black_level_per_channel, float)
+        tags, counts = dng_tags(path), raw.raw_image_visible
+        gains, black = _gains(raw, neutral(tags)), np.array(raw.black_level_per_channel, float)
         white = _white(raw, colours)
         counts_per_unit = (white - black) / gains
         return Raw(
-            mosaic=_balanced(raw.raw_image_visible, colours, black, white, counts_per_unit),
+            mosaic=_balanced(counts, colours, black, black_pattern(tags), white, counts_per_unit),
             pattern="".join("RGBG"[colour] for colour in colours.flat),
             srgb_from_camera=_srgb_from_camera(path, raw).astype(np.float32),
             orientation=_ORIENTATION_OF_FLIP[raw.sizes.flip],
             gains=tuple(gains[:3].tolist()),
             counts_per_unit=tuple(counts_per_unit[:3].tolist()),
             black=tuple(black[:3].tolist()),
+            pixel_aspect=raw.sizes.pixel_aspect,
+            metadata=Metadata(exif=_exif(path, raw)),
         )
+
+
+def _exif(path: Path, raw: Any) -> Exif:
+    """The file's own if it is laid out as TIFF, as most are, and otherwise what LibRaw found of the shot."""
+    with path.open("rb") as file:
+        exif = read_exif(file)
+    shot = raw.other
+    values = shot.shutter_speed, shot.aperture, min(int(shot.iso_speed), 2**16 - 1), shot.focal_length
+    photo: Tags = {
+        code: (SHORT if isinstance(value, int) else RATIONAL, value)
+        for code, value in zip(EXPOSURE_TAGS, values, strict=True)
+        if 0 < value < 2**16
+    }
+    photo |= exif.further.get(PHOTO, {}) | {_COLOUR_SPACE: (SHORT, 1)}  # sRGB, whatever the camera was set to
+    artist: Tags = {ARTIST: (ASCII, shot.artist.encode())} if shot.artist else {}
+    further = {group: tags for group, tags in exif.further.items() if group != INTEROPERABILITY}
+    return Exif(artist | exif.main, further | {PHOTO: photo})
 
 
 def _unpack_quietly(raw: Any) -> None:
@@ -121,27 +156,36 @@ def _bayer_colours(path: Path, raw: Any) -> np.ndarray:
     raise InputError(f"{path} has {layout}, not a Bayer mosaic; develop it to TIFF in a RAW converter")
 
 
-def _gains(raw: Any) -> np.ndarray:
+def _gains(raw: Any, white: np.ndarray | None) -> np.ndarray:
     as_shot = raw.camera_whitebalance
+    if white is not None and not min(as_shot[:3]) > 0:
+        as_shot = [*1 / white, 0]
     gains = np.array(as_shot if min(as_shot[:3]) > 0 else raw.daylight_whitebalance)
     gains[3] = gains[3] or gains[1]
     return gains / gains.min()
 
 
 def _white(raw: Any, colours: np.ndarray) -> float:
-    """Many sensors saturate below the format's white level, and only some say so."""
+    """Many sensors saturate below the format's white level.
+
+    rawpy's `camera_white_level_per_channel` does not say where: it is only the end of the linear range.
+    """
     black = max(raw.black_level_per_channel)
-    stated = [level for level in raw.camera_white_level_per_channel or () if level > black]
     sites = [raw.raw_image_visible[row::2, column::2] for row, column in np.ndindex(2, 2)]
-    return saturation_level(
-        sites, np.flatnonzero(colours % 2).tolist(), black, min([raw.white_level, *stated])
-    )
+    return saturation_level(sites, np.flatnonzero(colours % 2).tolist(), black, raw.white_level)
 
 
 def _balanced(
-    counts: np.ndarray, colours: np.ndarray, black: np.ndarray, white: float, counts_per_unit: np.ndarray
+    counts: np.ndarray,
+    colours: np.ndarray,
+    black: np.ndarray,
+    pattern: np.ndarray,
+    white: float,
+    counts_per_unit: np.ndarray,
 ) -> np.ndarray:
     mosaic = counts.astype(np.float32)
+    for (row, column), level in np.ndenumerate(pattern):
+        mosaic[row :: pattern.shape[0], column :: pattern.shape[1]] -= level
     for (row, column), colour in np.ndenumerate(colours):
         site = mosaic[row::2, column::2]
         site -= black[colour]

@@ -43,3 +43,10 @@ def store_floats(floats: np.ndarray, out: np.ndarray) -> None:
             band *= limits.max - limits.min
             band += limits.min
         out[..., top : top + rows, :] = np.rint(band, out=band).clip(limits.min, limits.max, out=band)
+
+
+def nearest(planes: np.ndarray, height: int, width: int) -> np.ndarray:
+    """(..., H, W) resampled over the same field, each pixel taken from the one that holds its centre."""
+    for axis, side in ((-2, height), (-1, width)):
+        planes = planes.take((2 * np.arange(side) + 1) * planes.shape[axis] // (2 * side), axis)
+    return planes

@@ -2,7 +2,6 @@
 
 import math
 import struct
-from collections.abc import Mapping
 from typing import Any, Literal
 
 type Encoding = Literal["srgb", "linear"]
@@ -21,17 +20,10 @@ def encoding_of_profile(profile: bytes | None) -> Encoding | None:
         for index in range(count):
             name, start = struct.unpack_from(">4sI", profile, _ICC_TAG_TABLE + 4 + 12 * index)
             if name in (b"gTRC", b"kTRC"):
-                return _encoding_of_gamma(_gamma(profile[start:]))
+                return encoding_of_gamma(_gamma(profile[start:]))
     except struct.error, ValueError:  # a damaged profile says nothing
         pass
     return None
-
-
-def encoding_of_png(info: Mapping[Any, Any]) -> Encoding | None:
-    """From the sRGB or gAMA chunk in Pillow's `info`."""
-    if "srgb" in info:
-        return "srgb"
-    return _encoding_of_gamma(1 / info["gamma"]) if info.get("gamma") else None
 
 
 def names_a_camera(exif: Any) -> bool:
@@ -54,7 +46,7 @@ def _gamma(curve: bytes) -> float:
     return -math.log2(sum(middle) / 2 / 65535)
 
 
-def _encoding_of_gamma(gamma: float) -> Encoding | None:
+def encoding_of_gamma(gamma: float) -> Encoding | None:
     """Every display curve in use, from 1.8 to 2.6, is far closer to sRGB's than to a straight line."""
     if abs(gamma - 1) < 0.1:
         return "linear"

@@ -1,9 +1,5 @@
 """Reads TIFF files: every axis other than height, width and channels becomes pages."""
 
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from math import prod
@@ -17,33 +13,45 @@ from gsnr.files.jpeg import Quantisation, quantisation_of
 from gsnr.files.limits import check_size
 from gsnr.files.picture import ORIENTATION_TAG, Picture
 from gsnr.files.pillow import cmyk_to_rgb
+from gsnr.files.samples import store_floats
 from gsnr.files.tags import EXPOSURE_TAGS
 from gsnr.files.tiff_damage import check_directories, check_pixels
-from gsnr.files.tiff_metadata import hyperstack_of
+from gsnr.files.tiff_metadata import metadata_of
+from gsnr.files.tiff_sets import check_members, open_tiff
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
+_CORELS_STRAIGHT = 999  # which libtiff accepts too
+_BESIDE_A_SLIDE = ("thumbnail", "label", "macro", "overview", "map", "label image", "macro image")
 
 
 def read_tiff(path: Path) -> Picture:
     import tifffile
 
-    with _quiet(), tifffile.TiffFile(path) as file:
+    with open_tiff(path) as file:
         check_directories(path, file)
         parts = _full_size_series(path, file)
         first, page = parts[0], parts[0].keyframe
         height, width = page.imagelength, page.imagewidth
         check_size(path, height, width, sum(prod(part.shape) for part in parts) // max(1, height * width))
+        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+            name = getattr(page.compression, "name", page.compression)
+            raise InputError(f"{path} uses the compression {name}, which has no decoder; save it with LZW")
+        check_members(path, file, parts)
         check_pixels(path, file, parts)
         stacks = [_as_pages(part.asarray(), part.axes) for part in parts]
         samples = stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
         alpha_kind = page.extrasamples[-1] if page.extrasamples and "C" not in first.axes else 0
-        has_alpha = alpha_kind in (_PREMULTIPLIED, _STRAIGHT)
+        has_alpha = alpha_kind in (_PREMULTIPLIED, _STRAIGHT, _CORELS_STRAIGHT)
+        samples = _shown(path, samples, page, has_alpha)
+        if not has_alpha and (opacity := _mask(path, file, samples)) is not None:
+            samples, has_alpha = np.concatenate([samples, opacity], axis=-1), True
+        metadata = metadata_of(file, parts)
         picture = Picture.from_samples(
-            _shown(path, samples, page, has_alpha),
+            samples,
             has_alpha=has_alpha,
             icc_profile=None if page.photometric == tifffile.PHOTOMETRIC.SEPARATED else page.iccprofile,
             orientation=page.tags.valueof(ORIENTATION_TAG, 1),
-            hyperstack=hyperstack_of(parts),
+            metadata=metadata if samples.shape[-1] > 3 + has_alpha else replace(metadata, rgb_extras=()),
             colour=_is_colour(first),
             from_camera=_has_exposure(page),
             jpeg=_quantisation(page),
@@ -54,28 +62,44 @@ def read_tiff(path: Path) -> Picture:
     return picture
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep what tifffile logs in this thread off the terminal: a damaged file gets one line, from us."""
-    thread, logger = threading.get_ident(), logging.getLogger("tifffile")
-
-    def from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    logger.addFilter(from_elsewhere)
-    try:
-        yield
-    finally:
-        logger.removeFilter(from_elsewhere)
-
-
 def _full_size_series(path: Path, file: Any) -> list[Any]:
-    """Everything but thumbnails and the lower levels of a pyramid."""
-    levels = [level for series in file.series for level in series.levels]
-    parts = [level for level in levels if not level.keyframe.is_reduced] or levels[:1]
+    """Everything but thumbnails, masks, a slide's label and the lower levels of a pyramid."""
+    pictures = [
+        series
+        for index, series in enumerate(file.series)
+        if not series.keyframe.is_mask and not (index and series.name.lower() in _BESIDE_A_SLIDE)
+    ]
+    # tifffile takes any page of half the size for a level, but one in strips may be another picture.
+    levels = [
+        level
+        for series in pictures
+        for level in series.levels
+        if level is series.levels[0]
+        or (
+            series.kind in ("generic", "shaped") and not (level.keyframe.is_tiled or level.keyframe.is_subifd)
+        )
+    ]
+    parts = [level for level in levels if not level.keyframe.is_reduced] or [file.series[0]]
     if len({(part.keyframe.shape, part.dtype, part.keyframe.photometric) for part in parts}) > 1:
         raise InputError(f"the pages of {path} differ in size or type; save each kind as a file of its own")
     return parts
+
+
+def _mask(path: Path, file: Any, samples: np.ndarray) -> np.ndarray | None:
+    """The opacity of `samples`, in their type, if each page has a mask page and that hides something."""
+    masks = [series for series in file.series if series.keyframe.is_mask]
+    masks = [series for series in masks if series.keyframe.shape == samples.shape[1:3]]
+    if sum(series.size for series in masks) != samples[..., 0].size:
+        return None
+    check_pixels(path, file, masks)
+    shown = np.concatenate([_as_pages(series.asarray(), series.axes) for series in masks]) != 0
+    if shown.all():
+        return None
+    opacity = np.empty(shown.shape, samples.dtype)
+    if opacity.dtype == bool:
+        return shown
+    store_floats(shown[..., 0], opacity[..., 0])
+    return opacity
 
 
 def _as_pages(array: np.ndarray, axes: str) -> np.ndarray:

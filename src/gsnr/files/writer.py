@@ -1,5 +1,6 @@
 """Writes a picture in the format that its suffix names, or says what that format would lose."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,12 +11,14 @@ import numpy as np
 from gsnr.errors import InputError
 from gsnr.files.atomic import atomic_output, check_destination
 from gsnr.files.cfl import write_cfl
+from gsnr.files.colour_tags import only_for_png
 from gsnr.files.fits import FITS_SUFFIXES, is_fits, write_fits
 from gsnr.files.netpbm import write_netpbm
 from gsnr.files.nifti import write_nifti
 from gsnr.files.npy import write_npy_picture
 from gsnr.files.picture import Picture
 from gsnr.files.pillow import write_with_pillow
+from gsnr.files.pillow_metadata import exif_block
 from gsnr.files.png import write_png
 from gsnr.files.tiff_writer import write_tiff
 
@@ -31,9 +34,17 @@ class _Format:
     profiles: tuple[int, ...] = ()
     """The numbers of channels for which it keeps a colour profile."""
     longest_side: int = 2**31 - 1
+    longest_block: float = math.inf
+    """The bytes of EXIF, XMP or IPTC that it has room for."""
 
 
-_JPEG = _Format(partial(write_with_pillow, format_name="JPEG"), 8, profiles=(1, 3), longest_side=65500)
+_JPEG = _Format(
+    partial(write_with_pillow, format_name="JPEG"),
+    8,
+    profiles=(1, 3),
+    longest_side=65500,
+    longest_block=65500,
+)
 _NARROW_FORMATS = {
     # A million is libpng's own limit.
     ".png": _Format(write_png, 16, alpha=True, profiles=(1, 3), longest_side=10**6),
@@ -73,13 +84,15 @@ def check_writable(path: str | Path, picture: Picture, *, overwrite: bool = Fals
     if suffix not in WRITABLE_SUFFIXES:
         raise InputError(f"cannot write {path}; end its name in {', '.join(sorted(WRITABLE_SUFFIXES))}")
     check_destination(path, overwrite=overwrite)
+    if suffix not in (".png", ".npy") and only_for_png(picture.metadata.colour_tags):
+        raise InputError(f"{path} cannot hold the colours that the cICP tag states, such as HDR; write .png")
     if suffix in _NARROW_FORMATS and (loss := _loss(_NARROW_FORMATS[suffix], picture)):
         remedy = ".tif or .npy" if _loss(_NARROW_FORMATS[".png"], picture) else ".png or .tif"
         raise InputError(f"{path} cannot hold {loss}; write {remedy} instead")
 
 
 def write_picture(path: str | Path, picture: Picture, *, overwrite: bool = False) -> None:
-    """Write atomically, keeping the depth, alpha and profile of the file that the picture came from."""
+    """Write atomically, with the depth, alpha and metadata of the file that the picture came from."""
     with atomic_output(path, overwrite=overwrite) as temporary:
         encode_picture(temporary, picture, Path(path))
 
@@ -129,6 +142,10 @@ def _loss(target: _Format, picture: Picture) -> str | None:
         return "transparency"
     if picture.icc_profile and channels not in target.profiles:
         return "a colour profile"
+    blocks = {"EXIF": exif_block(picture), "XMP": picture.metadata.xmp, "IPTC": picture.metadata.iptc}
+    for name, block in blocks.items():
+        if len(block) > target.longest_block:
+            return f"{len(block):,} bytes of {name}"
     return _range_loss(_real(picture.pixels)) if is_float else None
 
 
