@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import rawpy
-from files.dng import BLACK, CAMERA_FROM_XYZ, CENTRES, NEUTRAL, PATCHES, WHITE, write_dng
+from files.dng import BLACK, CAMERA_FROM_XYZ, CENTRES, NEUTRAL, PATCHES, WHITE, rationals, write_dng
 from numpy.testing import assert_allclose
 
 from gsnr.errors import InputError
@@ -110,3 +110,34 @@ def test_cut_off_raw(tmp_path, capfd):
     with pytest.raises(InputError, match="cut off"):
         read_raw(path)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tags": [(50718, "2I", 2, rationals([1.5, 1]))]},
+        {"tags": [(50718, "2I", 2, rationals([1, 2]))], "orientation": 6},
+        {"tags": [(50734, "2I", 1, rationals([0.25]))]},
+        {"black": BLACK + 8 * np.arange(16).reshape(4, 4), "margin": 2},
+    ],
+    ids=["wide pixels", "tall pixels", "end of the linear range", "4x4 black"],
+)
+def test_geometry_and_levels_are_libraws(tmp_path, options):
+    scene = np.broadcast_to([0.5, 0.3, 0.2], (48, 72, 3))
+    raw = read_raw(path := write_dng(tmp_path / "a.dng", "RGGB", scene=scene, **options))
+    picture = raw.develop(demosaic_flat_patches(raw))
+    with rawpy.imread(str(path)) as file:
+        expected = file.postprocess(
+            use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92), output_bps=16
+        )
+    assert_allclose(np.moveaxis(picture.pixels[0], 0, -1), expected / 65535, atol=3e-3)
+    assert picture.metadata.exif.main[271][1] == b"Test"
+
+
+@pytest.mark.parametrize(("white", "red"), [((0.4476, 0.4074), 1), ((0.3127, 0.329), 1.2)])
+def test_a_white_stated_as_xy_takes_the_matrix_of_its_light(tmp_path, white, red):
+    daylight = CAMERA_FROM_XYZ * [[1.2], [1], [1]]
+    tags = [(50728,), (50729, "2I", 2, rationals(white)), (50778, "H", 1, 17), (50779, "H", 1, 21)]
+    raw = read_raw(write_dng(tmp_path / "a.dng", "RGGB", tags=[*tags, (50722, "2i", 9, rationals(daylight))]))
+    response = CAMERA_FROM_XYZ @ [*white, 1 - sum(white)] * [red, 1, 1]
+    assert_allclose(raw.gains, response.max() / response, rtol=2e-3)

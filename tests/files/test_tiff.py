@@ -71,6 +71,13 @@ def test_imagej_mosaic_becomes_16_bit_rgb(path, shape):
     assert_array_equal(tifffile.imread(path), noise(*shape, 1).repeat(3, axis=-1))
 
 
+def test_ome_pages_keep_their_order(path):
+    tifffile.imwrite(path, stack := noise(2, 5, 6, 7), ome=True, metadata={"axes": "ZTYX"})
+    with tifffile.TiffFile(rewritten(path)) as file:
+        assert file.series[0].axes == "ZTYX"
+        assert_array_equal(file.asarray(), stack)
+
+
 def test_pages_written_one_by_one_and_a_thumbnail(path):
     pages = noise(3, 6, 7)
     with tifffile.TiffWriter(path) as file:

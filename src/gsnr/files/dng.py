@@ -43,7 +43,7 @@ def black_pattern(tags: dict[int, np.ndarray]) -> np.ndarray:
 
 
 def neutral(tags: dict[int, np.ndarray]) -> np.ndarray | None:
-    """The camera's response to a white that is stated as x and y. LibRaw overlooks one beside two matrices."""
+    """The camera's response to a white that is stated as x and y. LibRaw ignores it beside two matrices."""
     profiles = sorted(
         (
             (_KELVINS.get(int(tags.get(light, [0])[0]), _DAYLIGHT), matrix, calibration)

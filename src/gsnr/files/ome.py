@@ -52,7 +52,7 @@ def read_ome(xml: str) -> dict[str, Any]:
 
 
 def ome_xml(metadata: Metadata, sizes: dict[str, int], dtype: np.dtype) -> bytes:
-    """For one file whose pages run along R, T, Z and C. `sizes` has those, and Y, X and the samples S."""
+    """For one file whose pages run along the stack's axes, then C. `sizes` has each of RTZCYXS."""
     assert metadata.stack is not None
     root = ElementTree.fromstring(metadata.stack.carried.get("ome", f'<OME xmlns="{_SCHEMA[1:-1]}"/>'))
     space = root.tag.removesuffix("OME")
@@ -69,6 +69,7 @@ def ome_xml(metadata: Metadata, sizes: dict[str, int], dtype: np.dtype) -> bytes
         _resize(pixels, metadata, sizes, dtype)
         _lay_out(pixels, metadata, sizes, index)
         storage = Element(f"{space}TiffData", IFD=str(index * planes), PlaneCount=str(planes))
+        pixels.set("DimensionOrder", "XYCTZ" if "ZT" in metadata.stack.axes else "XYCZT")
         pixels.insert(sizes["C"], storage)
     # An attached file can be a preview, a pyramid's levels are gone, and regions are in the old pixels.
     stale = [one for one in root.iter() if _name(one) in ("Thumbnail", "FileAnnotation", "BinaryOnly")]
@@ -107,7 +108,7 @@ def _resize(pixels: Element, metadata: Metadata, sizes: dict[str, int], dtype: n
         pixels[:] = [one for one in pixels if _name(one) != "Plane"]
     for key in ("SignificantBits", "BigEndian", "Interleaved"):
         pixels.attrib.pop(key, None)
-    pixels.attrib |= counts | {"DimensionOrder": "XYCZT", "Type": TYPES[dtype.name]}
+    pixels.attrib |= counts | {"Type": TYPES[dtype.name]}
     pixels.attrib |= {"Interleaved": "true"} if sizes["S"] > 1 else {}
 
 

@@ -18,7 +18,7 @@ from gsnr.files.jpeg import quantisation_of
 from gsnr.files.jpeg_damage import check_jpeg
 from gsnr.files.limits import MAX_PIXELS, check_size, too_many_pixels
 from gsnr.files.picture import ORIENTATION_TAG, Picture
-from gsnr.files.pillow_metadata import metadata_of_image, save_options
+from gsnr.files.pillow_metadata import exif_value, metadata_of_image, save_options
 from gsnr.files.tags import names_a_camera
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _our_size_limit(path: Path) -> Iterator[None]:
     """Pillow's own limit is process-wide, and below what a phone's 200-megapixel camera writes."""
     from PIL import Image
 
-    with _LIMIT_LOCK, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+    with _LIMIT_LOCK, warnings.catch_warnings(action="ignore"):  # of its size, or of faults in its EXIF
         theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2  # it refuses at twice this
         try:
             yield
@@ -77,15 +77,15 @@ def read_with_pillow(path: Path, format_name: str, colour_tags: dict[bytes, byte
             check_jpeg(path, image, partial(open_image, path, format_name))
         if image.mode in ("P", "PA") or format_name == "GIF":
             frames = _without_unused_colour(frames, profile)
-        samples = np.stack(frames)
+        samples, metadata = np.stack(frames), metadata_of_image(image, colour_tags or {})
         return Picture.from_samples(
             samples,
             has_alpha=samples.shape[-1] in (2, 4),
             icc_profile=None if image.mode == "CMYK" else profile,
-            orientation=image.getexif().get(ORIENTATION_TAG, 1),
-            metadata=metadata_of_image(image, colour_tags or {}),
+            orientation=exif_value(image, ORIENTATION_TAG, 1),
+            metadata=metadata,
             encoding=encoding,
-            from_camera=names_a_camera(image.getexif()),
+            from_camera=names_a_camera(metadata.exif),
             jpeg=quantisation_of(image) if is_jpeg else None,
         )
 

@@ -1,6 +1,7 @@
 """The metadata of JPEG, PNG, WebP and BMP files, from Pillow's `info` and to its options for saving."""
 
 import struct
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -44,17 +45,27 @@ def metadata_of_image(image: Any, colour_tags: dict[bytes, bytes]) -> Metadata:
     )
 
 
+def exif_value(image: Any, code: int, default: Any = None) -> Any:
+    """From the first directory, unless it is damaged there."""
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        return image.getexif().get(code, default)
+    return default
+
+
 def _resolution(image: Any) -> dict[str, Any]:
-    info, exif = image.info, image.getexif()
+    info = image.info
     if image.format in ("PNG", "BMP") and isinstance(dpi := info.get("dpi"), tuple):
         # They count whole pixels to the metre, so 300 to the inch comes back as 299.9994.
         across, down = (round(count) if abs(count - round(count)) < 0.0128 else count for count in dpi)
         return stated_resolution(down, across, INCH)
-    unit = exif.get(tags.RESOLUTION_UNIT, INCH)
-    stated = stated_resolution(exif.get(tags.Y_RESOLUTION), exif.get(tags.X_RESOLUTION), unit)
+    unit = exif_value(image, tags.RESOLUTION_UNIT, INCH)
+    stated = stated_resolution(
+        exif_value(image, tags.Y_RESOLUTION), exif_value(image, tags.X_RESOLUTION), unit
+    )
     jfif = {}
     if info.get("jfif_unit") in (1, 2) and "jfif_density" in info:
-        jfif = stated_resolution(*info["jfif_density"][::-1], (INCH, CENTIMETRE)[info["jfif_unit"] - 1])
+        across, down = info["jfif_density"]
+        jfif = stated_resolution(down, across, (INCH, CENTIMETRE)[info["jfif_unit"] - 1])
     # JFIF's whole numbers come first, unless EXIF says the same more exactly.
     dpis = [Metadata(**one).dpi for one in (jfif, stated)]
     agree = dpis[0] and dpis[1] and abs(dpis[0][0] - dpis[1][0]) <= 0.5

@@ -14,7 +14,7 @@ from gsnr.files.colour_tags import COLOUR_CHUNKS, encoding_of_tags
 from gsnr.files.limits import check_size
 from gsnr.files.picture import ORIENTATION_TAG, Picture
 from gsnr.files.pillow import open_image, read_with_pillow
-from gsnr.files.pillow_metadata import XMP_KEYWORD, exif_block, metadata_of_image
+from gsnr.files.pillow_metadata import XMP_KEYWORD, exif_block, exif_value, metadata_of_image
 from gsnr.files.tags import names_a_camera
 
 _BIT_DEPTH_AT = 24
@@ -33,8 +33,7 @@ def read_png(path: Path) -> Picture:
         check_size(path, image.height, image.width, len(image.getbands()))
         if getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{path} is an animated 16-bit PNG; save its frames as a TIFF stack")
-        profile, orientation = image.info.get("icc_profile"), image.getexif().get(ORIENTATION_TAG, 1)
-        encoding, from_camera = encoding_of_tags(tags), names_a_camera(image.getexif())
+        profile, orientation = image.info.get("icc_profile"), exif_value(image, ORIENTATION_TAG, 1)
         metadata = metadata_of_image(image, tags)
     samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))[None]
     picture = Picture.from_samples(
@@ -43,8 +42,8 @@ def read_png(path: Path) -> Picture:
         icc_profile=profile,
         orientation=orientation,
         metadata=metadata,
-        encoding=encoding,
-        from_camera=from_camera,
+        encoding=encoding_of_tags(tags),
+        from_camera=names_a_camera(metadata.exif),
     )
     return replace(picture, viewable=bool(picture.pixels.max() > 0.5))
 

@@ -2,11 +2,13 @@
 
 import math
 import struct
-from typing import Any, Literal
+from typing import Literal
+
+from gsnr.files.exif import PHOTO, Exif
 
 type Encoding = Literal["srgb", "linear"]
 
-_MAKE, _MODEL, _EXIF_DIRECTORY = 271, 272, 34665
+_MAKE, _MODEL = 271, 272
 EXPOSURE_TAGS = {33434: "ExposureTime", 33437: "FNumber", 34855: "ISOSpeedRatings", 37386: "FocalLength"}
 _ICC_TAG_TABLE = 128
 
@@ -26,10 +28,10 @@ def encoding_of_profile(profile: bytes | None) -> Encoding | None:
     return None
 
 
-def names_a_camera(exif: Any) -> bool:
-    """Whether Pillow's `exif` names a camera or an exposure."""
-    return (
-        _MAKE in exif or _MODEL in exif or not EXPOSURE_TAGS.keys().isdisjoint(exif.get_ifd(_EXIF_DIRECTORY))
+def names_a_camera(exif: Exif) -> bool:
+    """Whether `exif` names a camera or an exposure."""
+    return bool(
+        exif.main.keys() & {_MAKE, _MODEL} or exif.further.get(PHOTO, {}).keys() & EXPOSURE_TAGS.keys()
     )
 
 

@@ -24,7 +24,7 @@ def metadata_of(file: Any, parts: list[Any]) -> Metadata:
     dropped = (SOFTWARE,) if first.kind in _BARE else (SOFTWARE, DESCRIPTION)
     resolution = {}
     if X_RESOLUTION in page.tags and Y_RESOLUTION in page.tags:
-        resolution = stated_resolution(*page.resolution[::-1], page.resolutionunit)
+        resolution = stated_resolution(page.resolution[1], page.resolution[0], page.resolutionunit)
     if first.kind not in (*_BARE, "shaped", "imagej") and first.mpp and all(map(positive, first.mpp)):
         resolution = stated_resolution(1e4 / first.mpp[1], 1e4 / first.mpp[0], CENTIMETRE)
     key = first.keyframe
@@ -45,9 +45,15 @@ def _bytes(page: Any, code: int) -> bytes:
     return page.tags[code].astuple()[3] if code in page.tags else b""
 
 
+def page_axes(series: Any) -> list[int]:
+    """The axes that its pages run along. Positions come first, since OME stores each as an image."""
+    outer = [index for index, axis in enumerate(series.axes) if axis not in "YXCS"]
+    return sorted(outer, key=lambda index: series.axes[index] != "R" or series.kind == "shaped")
+
+
 def _hyperstack(file: Any, parts: list[Any]) -> Hyperstack | None:
     first = parts[0]
-    outer = {axis: size for axis, size in enumerate(first.shape) if first.axes[axis] not in "YXCS"}
+    outer = {axis: first.shape[axis] for axis in page_axes(first)}
     axes, sizes = "".join(first.axes[axis] for axis in outer), tuple(outer.values())
     if first.kind == "imagej":
         kind, about = "imagej", read_imagej(first.keyframe)
@@ -56,7 +62,8 @@ def _hyperstack(file: Any, parts: list[Any]) -> Hyperstack | None:
     ):
         kind, about = "ome", _of_a_microscope(first)
         stated = read_ome(file.ome_metadata) if file.is_ome else {}
-        about |= stated | {"spacing": about["spacing"] | stated.get("spacing", {})}
+        own = about["spacing"] if first.kind != "ome" else {}  # for which tifffile guesses what is unstated
+        about |= stated | {"spacing": own | stated.get("spacing", {})}
     else:
         kind, about = "plain", {}
     if len(parts) > 1:  # such as several positions on the stage

@@ -16,7 +16,7 @@ from gsnr.files.pillow import cmyk_to_rgb
 from gsnr.files.samples import store_floats
 from gsnr.files.tags import EXPOSURE_TAGS
 from gsnr.files.tiff_damage import check_directories, check_pixels
-from gsnr.files.tiff_metadata import metadata_of
+from gsnr.files.tiff_metadata import metadata_of, page_axes
 from gsnr.files.tiff_sets import check_members, open_tiff
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # values of the ExtraSamples tag
@@ -38,7 +38,7 @@ def read_tiff(path: Path) -> Picture:
             raise InputError(f"{path} uses the compression {name}, which has no decoder; save it with LZW")
         check_members(path, file, parts)
         check_pixels(path, file, parts)
-        stacks = [_as_pages(part.asarray(), part.axes) for part in parts]
+        stacks = [_as_pages(part) for part in parts]
         samples = stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
         alpha_kind = page.extrasamples[-1] if page.extrasamples and "C" not in first.axes else 0
         has_alpha = alpha_kind in (_PREMULTIPLIED, _STRAIGHT, _CORELS_STRAIGHT)
@@ -92,7 +92,7 @@ def _mask(path: Path, file: Any, samples: np.ndarray) -> np.ndarray | None:
     if sum(series.size for series in masks) != samples[..., 0].size:
         return None
     check_pixels(path, file, masks)
-    shown = np.concatenate([_as_pages(series.asarray(), series.axes) for series in masks]) != 0
+    shown = np.concatenate([_as_pages(series) for series in masks]) != 0
     if shown.all():
         return None
     opacity = np.empty(shown.shape, samples.dtype)
@@ -102,9 +102,9 @@ def _mask(path: Path, file: Any, samples: np.ndarray) -> np.ndarray | None:
     return opacity
 
 
-def _as_pages(array: np.ndarray, axes: str) -> np.ndarray:
-    inner = [axes.index(axis) for axis in "YXCS" if axis in axes]
-    array = np.moveaxis(array, inner, range(-len(inner), 0))
+def _as_pages(series: Any) -> np.ndarray:
+    inner = [series.axes.index(axis) for axis in "YXCS" if axis in series.axes]
+    array = series.asarray().transpose(*page_axes(series), *inner)
     height, width, *channels = array.shape[-len(inner) :]
     return array.reshape(-1, height, width, prod(channels))
 

@@ -24,7 +24,7 @@ def write_tiff(path: Path, samples: np.ndarray, picture: Picture) -> None:
     import tifffile
 
     metadata, stack = picture.metadata, picture.hyperstack
-    exif = metadata.exif.resized(*samples.shape[1:3], metadata.grid[0])
+    exif = metadata.exif.resized(samples.shape[1], samples.shape[2], metadata.grid[0])
     exif = exif if samples.nbytes < _CLASSIC_BYTES else Exif(exif.main)
     options: dict[str, Any] = {"photometric": "rgb" if picture.colour else "minisblack", "byteorder": "<"}
     if density := metadata.density:
@@ -44,9 +44,8 @@ def write_tiff(path: Path, samples: np.ndarray, picture: Picture) -> None:
 def _as_hyperstack(samples: np.ndarray, picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
     stack, rgb = picture.hyperstack, picture.colour
     assert stack is not None
-    order = sorted(range(len(stack.axes)), key=lambda index: "RTZ".index(stack.axes[index]))
-    samples = samples.reshape(*stack.sizes, *samples.shape[1:]).transpose(*order, -3, -2, -1)
-    axes = "".join(stack.axes[index] for index in order) + ("YXS" if rgb else "CYX")
+    samples = samples.reshape(*stack.sizes, *samples.shape[1:])
+    axes = stack.axes + ("YXS" if rgb else "CYX")
     samples = samples if rgb else np.moveaxis(samples, -1, -3)
     sizes = dict.fromkeys("RTZCS", 1) | dict(zip(axes, samples.shape, strict=True))
     # ImageJ's RGB is 8-bit only, and it knows few types. It opens OME files too.
