@@ -9,7 +9,7 @@ from gsnr.cli.console import say
 from gsnr.cli.destinations import RECEIPTS, identity
 from gsnr.cli.instruments.base import Instrument
 from gsnr.errors import InputError
-from gsnr.files import PICTURE_SUFFIXES, list_inputs, read_picture
+from gsnr.files import PICTURE_SUFFIXES, list_inputs, members, read_picture
 
 
 def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object] = ()) -> list[Path]:
@@ -17,8 +17,15 @@ def files_in(folder: Path, suffixes: Collection[str], besides: Collection[object
 
     candidates, strays = list_inputs(folder, suffixes)
     files: list[Path] = []
+    read_with: dict[object, Path] = {}
     for path in candidates:
-        (strays if identity(path) in besides else files).append(path)
+        if (first := read_with.get(identity(path))) is not None:
+            say(f"skipped {path}: read with {first.name}, as one set")
+        elif identity(path) in besides:
+            strays.append(path)
+        else:
+            files.append(path)
+            read_with |= {identity(member): path for member in members(path)[1:]}
     if not files:
         raise InputError(f"{folder} holds no file ending in {', '.join(sorted(suffixes))}; check the path")
     for stray in strays:

@@ -14,7 +14,7 @@ from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.pictures import files_in
 from gsnr.cli.task import Job, Task, digest
 from gsnr.errors import InputError
-from gsnr.files import WRITABLE_SUFFIXES, file_of
+from gsnr.files import WRITABLE_SUFFIXES, file_of, members
 
 # A receipt holds a checksum of the options. It lists these in this order, given or not, and any others after
 # them and only if given, so that a receipt outlives the release that wrote it.
@@ -51,7 +51,7 @@ class Request:
             raise InputError("--scheduler spreads a folder of pictures; give one, or leave it out")
         if self.file_format and _spelt(output.suffix) != _spelt(self.file_format):
             raise InputError(f"--format {self.file_format} contradicts the name {output}; give only one")
-        check_apart([self.source, *self._named_files().values()], self.outputs.values())
+        check_apart([*members(self.source), *self._named_files().values()], self.outputs.values())
         task = Task(self.source, self.outputs, self.overwrite)
         reservation = task.reserve()
         assert reservation is not None  # only a receipt can show that a task is done

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gsnr.errors import InputError
-from gsnr.files import atomic_output, check_destination, write_bytes
+from gsnr.files import atomic_output, check_destination, members, write_bytes
 from gsnr.restoration.settings import Progress
 
 
@@ -32,7 +32,7 @@ class Task:
 
     def reserve(self) -> Reservation | None:
         """The right to write the outputs, or None if a run with this input and recipe has written them."""
-        origin = f"{self.recipe} {digest(self.source)}" if self.receipt else ""
+        origin = " ".join([self.recipe, *map(digest, members(self.source))]) if self.receipt else ""
         # An output is this task's own only if it is still, byte for byte, what that run wrote.
         written = {} if self.overwrite else self._written(origin)
         own = {role for role, path in self.outputs.items() if path.is_file() and role in written}
