@@ -77,6 +77,8 @@ def test_a_jpeg_loses_its_thumbnail_and_keeps_its_captions(tmp_path):
         comment="At sea",
         extra=b"\xff\xed" + struct.pack(">H", len(iptc) + 2) + iptc,
     )
+    with Image.open(enlarged(enlarged(tmp_path / "a.jpg", tmp_path / "b.tif"), tmp_path / "c.jpg")) as image:
+        assert getiptcinfo(image) == {(2, 116): b"Ann"}
     with Image.open(path := enlarged(tmp_path / "a.jpg", tmp_path / "b.jpg")) as image:
         assert (image.getexif()[Base.Artist], image.info["comment"]) == ("Ann", b"At sea")
         assert getiptcinfo(image) == {(2, 116): b"Ann"}

@@ -90,8 +90,10 @@ def _tags(picture: Picture, exif: Exif) -> list[tuple[Any, ...]]:
             tags.append((code, kind, len(values), parts, True))
         elif code not in (DESCRIPTION, SOFTWARE) and (kind <= LONG or kind == _UNDEFINED):
             tags.append((code, kind, len(values), values, True))
-    blocks = (XMP, "B", metadata.xmp), (IPTC, _UNDEFINED, metadata.iptc)
-    tags += [(code, kind, len(block), block, True) for code, kind, block in blocks if block]
+    if xmp := metadata.xmp:
+        tags.append((XMP, "B", len(xmp), xmp, True))
+    if iptc := metadata.iptc + bytes(-len(metadata.iptc) % 4):  # by custom, its bytes are declared as words
+        tags.append((IPTC, LONG, len(iptc) // 4, iptc, True))
     return tags + [(name, LONG, 1, 8, True) for code, name in _POINTERS.items() if code in exif.further]
 
 
