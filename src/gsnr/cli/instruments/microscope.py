@@ -27,10 +27,18 @@ def _words(_: type, tokens: Sequence[Token]) -> str | tuple[str, ...]:
     return tokens[0].value if len(tokens) == 1 else tuple(token.value for token in tokens)
 
 
+class _Unvalidated:
+    """Once anything has imported pydantic, the parser checks values with it, and one word is no tuple."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(*_: object) -> dict[str, str]:
+        return {"type": "any"}
+
+
 if TYPE_CHECKING:
     type Repeatable = str | tuple[str, ...] | None
 else:  # the parser keeps every occurrence only of an option that is typed as a tuple
-    Repeatable = Annotated[tuple[str, ...], Parameter(converter=_words, negative=())]
+    Repeatable = Annotated[tuple[str, ...], Parameter(converter=_words, negative=()), _Unvalidated]
 
 
 def _listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
