@@ -179,7 +179,7 @@ def test_analysis_finds_less_unseen_with_more_coils():
         (lambda: gsnr.Trajectory(SIDES, SPOKES * 48), "field of view"),
         (lambda: gsnr.Trajectory(SIDES, SPOKES * np.nan), "NaN"),
         (lambda: gsnr.Trajectory((31000, 31000), SPOKES), "GiB"),
-        (lambda: gsnr.Coils(gsnr.KSpace(SIDES, LINES), 10**8), "GiB"),
+        (lambda: gsnr.Coils(gsnr.KSpace(SIDES, LINES), 10**8), "limit for coils"),
         (lambda: gsnr.Coils(gsnr.KSpace(SIDES, LINES), 0), "number of coils"),
         (lambda: gsnr.Coils(gsnr.KSpace(SIDES, LINES), MAPS.T), "expected .coils, 48, 40"),
         (lambda: gsnr.Coils(gsnr.KSpace((3, *SIDES), LINES), MAPS), "grey"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gsnr.errors import InputError, TooLargeError, check_choice, check_scale
+from gsnr.errors import InputError, TooLargeError, check_choice, check_scale, check_whole
 from gsnr.linalg import kernels
 from gsnr.linalg.arrays import Data, sizes_in_words
 from gsnr.linalg.resampling import regridded
@@ -117,7 +117,12 @@ class Downsample(Convolution):
 
     family = "downsample"
 
-    def __new__(cls, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> Any:
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        # A subclass has a constructor of its own.
+        return cls._at_scale(*args, **options) if cls is Downsample else super().__new__(cls)
+
+    @classmethod
+    def _at_scale(cls, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> Any:
         check_scale("the scale", scale)
         if float(scale).is_integer():
             return super().__new__(cls)
@@ -132,6 +137,7 @@ class Downsample(Convolution):
         return self.space, self.scale
 
     def __init__(self, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> None:
+        check_whole("a subclass's scale", scale, 2)
         scale, space = int(scale), _real_space(shape, kernel)
         if any(side % scale for side in space.sides):
             raise InputError(
