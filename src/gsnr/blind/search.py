@@ -19,6 +19,7 @@ from gsnr.linalg.arrays import sizes_in_words
 _SURE, _EXPLAINS, _HOPELESS = 0.66, 0.92, 1.0  # a free kernel's cost, over that of the best round one
 _SHARP_SIGMA, _LEAST_SIGMA, _LEAST_RADIUS = 0.7, 1.0, 1.8  # pixels; a good lens has less
 _INSIDE = np.s_[2:-2, 2:-2]  # a frame's last rows are often off, and look like one long, sharp edge
+_ONE_PIXEL = 0.35  # of a kernel's energy
 _LENS = 0.55  # pixels: the σ of the softness that a sharp photograph has too
 _FREE_DOUBT, _ROUND_DOUBT = 0.03, 0.01
 _SHARP = "none found, as the picture is sharp already"
@@ -68,6 +69,9 @@ def found_psf(values: Tensor, clipped: Tensor) -> Finding:
     tries: list[tuple[float, Tensor]] = []
     for skipped in (0, 2):
         free = free_kernel(values[_INSIDE], clipped[_INSIDE], skipped)
+        # In a sharp picture the search finds one bright pixel, in a halo that is the scene's own texture.
+        if sigma < _LEAST_SIGMA and free.max() ** 2 > _ONE_PIXEL * free.square().sum():
+            return Finding(None, _SHARP)
         tries.append((spectrum.costs(spectrum.powers(free)).item() / as_round, free))
         if not _SURE < tries[0][0] < _HOPELESS:
             break
