@@ -117,12 +117,13 @@ class Downsample(Convolution):
 
     family = "downsample"
 
-    def __new__(cls, *args: Any, **options: Any) -> Any:
-        # A subclass has a constructor of its own.
-        return cls._at_scale(*args, **options) if cls is Downsample else super().__new__(cls)
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass's constructor takes arguments of its own, which `__new__` must not read."""
+        super().__init_subclass__(**options)
+        if "__new__" not in vars(cls):
+            cls.__new__ = staticmethod(lambda own, *_, **__: object.__new__(own))  # type: ignore[assignment,method-assign]
 
-    @classmethod
-    def _at_scale(cls, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> Any:
+    def __new__(cls, shape: Shape, scale: float, kernel: str | Data = "bicubic") -> Any:
         check_scale("the scale", scale)
         if float(scale).is_integer():
             return super().__new__(cls)

@@ -225,8 +225,8 @@ class Restorer:
             restorer = Restorer(operator, **self._options)
             result = restorer._restore_recorded(y, sensor, progress, found.doubt * (sensor.noise is None))
         psf = self.operator.psf if found.psf is None else found.psf
-        psf = None if psf is None else psf.numpy()
-        return replace(result, choices={"blur": found.words} | result.choices, operator=operator, psf=psf)
+        choices = {"blur": found.words} | result.choices
+        return replace(result, choices=choices, operator=operator, psf=None if psf is None else psf.numpy())
 
     def _restore_recorded(self, y: Tensor, sensor: Sensor, progress: Progress, doubt: float = 0.0) -> Result:
         recording = record(y, self.operator, sensor, self.settings.peak, self._denoises).loosened(doubt)
