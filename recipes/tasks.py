@@ -25,6 +25,7 @@ Tasks = dict[str, tuple[float, Callable[[], Tensor]]]  # by name: the share of t
 Case = tuple[Tensor, Problem, Tensor | None]  # the truth, its problem, and the pixels that count
 MOST_NOISE = 0.04  # that a predictor learns, at a contrast of 0.2
 SIDE, WIDE = 96, 128  # of the denoiser's patches
+_RIM = 4
 
 _SCIENCE = {"fluorescence": 0.4, "stars": 0.22, "nuclei": 0.18, "scan": 0.12, "phantom": 0.08}
 
@@ -56,6 +57,10 @@ def _grey(x: Tensor) -> Tensor:
 
 def _rms(x: Tensor) -> Tensor:
     return x.square().mean((1, 2, 3), keepdim=True).sqrt()
+
+
+def _inner(x: Tensor, rim: int) -> Tensor:
+    return x[..., rim:-rim, rim:-rim]
 
 
 def _centred(kernels: list[np.ndarray], side: int, device: torch.device) -> Tensor:
@@ -276,22 +281,19 @@ def upscaling(scale: int, kernel: str, network: CompactNet, bank: Bank, pixels: 
     return {"error": (1.0, loss)}
 
 
-def demosaicing(network: CompactNet, bank: Bank, pixels: int) -> Tasks:
-    """On the scene that a restoration solves for: the mosaic with a mirrored margin."""
-    operator, margin = gsnr.Bayer((3, SIDE, SIDE)), 6
+def demosaicing(network: CompactNet, bank: Bank, pixels: int, side: int = 56) -> Tasks:
+    """From mosaics of which some are noisy. The field's mean wraps around, so its rim is cut off."""
+    operator = gsnr.Bayer((3, side + 2 * _RIM, side + 2 * _RIM))
     field, places = FieldMean(operator, field_graph(operator), 0.0), bank.places(MOSAICS)
-    random = Random(max(pixels // SIDE**2, 2), bank.device)
+    random = Random(max(pixels // side**2, 2), bank.device)
 
     def loss() -> Tensor:
-        x = dyed(recoloured(bank.patches(places, random, SIDE - 2 * margin), random, 0.4), random)
+        x = dyed(recoloured(bank.patches(places, random, operator.shape[-1]), random, 0.4), random)
         x = grainy(x, random, 0.3).clamp(0, 1)
-        y, noise = (
-            operator.forward(functional.pad(x, (margin,) * 4, "reflect")),
-            _predictor_noise(random, 0.2),
-        )
+        y, noise = operator.forward(x), _predictor_noise(random, 0.2)
         # Half of the noise is a photon counter's, which grows with the light.
         spread = (1 + random.chance(0.5) * random.uniform(0, 10) * y[:, None]).sqrt()
         y = y + (noise * spread / _rms(spread))[:, 0] * torch.randn_like(y)
-        return _error(network(field(y), noise)[..., margin:-margin, margin:-margin], x)
+        return _error(_inner(network(_inner(field(y), _RIM), noise), 1), _inner(x, _RIM + 1))
 
     return {"error": (1.0, loss)}

@@ -9,6 +9,7 @@ from gsnr.linalg.contexts import seeded
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.dncnn import LipDnCNN
 from gsnr.networks.unet import UNet
+from gsnr.training import trainer
 
 BOX = gsnr.Downsample((1, 32, 32), 2, "box")
 FEW_PIXELS = {"batch_pixels": 4096}
@@ -45,7 +46,7 @@ class Small(torch.nn.Module):
         return x + self.layers(x - 0.5)
 
 
-@pytest.mark.parametrize("make", [lambda: CompactNet(2, (16,), (1,)), lambda: UNet(1, 8), Small])
+@pytest.mark.parametrize("make", [lambda: CompactNet(2, (16,), (1,), wide=True), lambda: UNet(1, 8), Small])
 def test_a_predictor_learns_and_serves_other_sizes_after_saving(make, tmp_path):
     with seeded(0):
         network = make()
@@ -128,3 +129,17 @@ def test_the_command_trains_a_model_that_restore_takes_for_that_operator_only(co
         "restore pictures/0.png -o other.png --scale 2 --model model.safetensors", "scale 4", "scale 2"
     )
     command.refuses("train pictures -o model.safetensors --scale 4", "--overwrite")
+
+
+def test_a_run_goes_on_with_the_network_that_it_began_with(tmp_path, monkeypatch):
+    def run(width, steps):
+        monkeypatch.setattr(trainer, "starting_network", lambda *_: (CompactNet(2, (width,), (1,)), False))
+        options = {"checkpoint": tmp_path / "run", "progress": lambda record: seen.append(record.steps)}
+        return gsnr.train(ruled(5), BOX, steps=steps, **FEW_PIXELS, **options).network
+
+    seen = []
+    first, again = run(16, 2), run(24, 2)
+    assert seen == [1, 2]
+    assert torch.equal(first.tail.weight, again.tail.weight)
+    with pytest.raises(gsnr.InputError, match="other settings"):
+        gsnr.train(ruled(5), BOX, steps=2, network="unet", checkpoint=tmp_path / "run", **FEW_PIXELS)

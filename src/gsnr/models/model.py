@@ -115,7 +115,7 @@ class Model:
             header, tensors = _header(path), read_tensors(path)
             if _is_damaged(header, tensors):
                 raise InputError(f"the model {path} is damaged: it is not as it was saved; copy it again")
-            network = header["network"] and _build(header["network"], tensors, module)
+            network = header["network"] and build_network(header["network"], tensors, module)
             return cls(network=network, **{key: header[key] for key in _STORED})
         except GsnrError:
             raise
@@ -158,7 +158,9 @@ def _brief(value: Any) -> str:
     return "none" if value is None else "from a file" if np.size(value) > 3 else str(value)
 
 
-def _build(description: dict[str, Any], tensors: dict[str, Tensor], module: nn.Module | None) -> nn.Module:
+def build_network(
+    description: dict[str, Any], tensors: dict[str, Tensor], module: nn.Module | None = None
+) -> nn.Module:
     settings = dict(description)
     name = settings.pop("name")
     if name == "custom":

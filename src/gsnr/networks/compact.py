@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -24,16 +25,17 @@ def _silent(layer: nn.Conv2d) -> nn.Conv2d:
 
 
 class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, wide: bool) -> None:
         super().__init__()
-        self.first, self.second = _convolution(width, width), _convolution(width, width)
+        hidden, size = (2 * width, 1) if wide else (width, 3)
+        self.first, self.second = _convolution(width, hidden), _convolution(hidden, width, size)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(x)
 
 
-def _stage(width: int, blocks: int) -> nn.Sequential:
-    return nn.Sequential(*(_Residual(width) for _ in range(blocks)))
+def _stage(wide: bool, width: int, blocks: int) -> nn.Sequential:
+    return nn.Sequential(*(_Residual(width, wide) for _ in range(blocks)))
 
 
 def _as_colour(x: Tensor) -> Tensor:
@@ -48,6 +50,7 @@ class CompactNet(nn.Module):
     f(a x + b, a σ) = a f(x, σ) + b for every a > 0: its result is free of the data's units.
     One set of weights serves colour and grey; other channel counts go through one by one as grey.
     One that `remembers` can also take up, inside a solver, where its last call left off.
+    A `wide` one has twice the rectifiers at about the same cost, and learns faster.
     """
 
     def __init__(
@@ -56,19 +59,21 @@ class CompactNet(nn.Module):
         widths: Sequence[int] = (64,),
         blocks: Sequence[int] = (6,),
         remembers: bool = False,
+        wide: bool = False,
     ) -> None:
         super().__init__()
         self.settings = {"fold": fold, "widths": list(widths), "blocks": list(blocks), "remembers": remembers}
-        self.fold, self.remembers = fold, remembers
+        self.settings["wide"] = wide
+        self.fold, self.remembers, stage = fold, remembers, partial(_stage, wide)
         self.period = fold * max(_BACKGROUND, 2 ** (len(widths) - 1))
         self.head = _convolution(3 * fold**2 + 1, widths[0])
-        self.descend = nn.ModuleList(map(_stage, widths[:-1], blocks, strict=False))
+        self.descend = nn.ModuleList(map(stage, widths[:-1], blocks, strict=False))
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
-        self.middle = _stage(widths[-1], blocks[-1])
+        self.middle = stage(widths[-1], blocks[-1])
         self.up = nn.ModuleList(
             nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths)
         )
-        self.ascend = nn.ModuleList(map(_stage, widths[:-1], blocks, strict=False))
+        self.ascend = nn.ModuleList(map(stage, widths[:-1], blocks, strict=False))
         self.tail = _silent(_convolution(widths[0], 3 * fold**2))
         if remembers:
             self.news = _silent(_convolution(3 * fold**2, widths[0]))

@@ -55,18 +55,28 @@ def save(checkpoint: Checkpoint, network: nn.Module, optimiser: Optimiser, recor
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
-    if checkpoint is None or not checkpoint.path.exists():
-        return None
-    damaged = InputError(f"{checkpoint.path} is damaged; delete it to start afresh")
+def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """A checkpoint's tensors, and its record and identity as text."""
+    damaged = InputError(f"{path} is damaged; delete it to start afresh")
     try:
-        with safe_open(checkpoint.path, "pt") as file:
+        with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-        tensors = read_tensors(checkpoint.path)
+        tensors = read_tensors(path)
     except SafetensorError as error:
         raise damaged from error
     if "sha256" in metadata and metadata["sha256"] != checksum(metadata.get("record"), tensors):
         raise damaged
+    return tensors, metadata
+
+
+def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
+
+
+def _saved_state(checkpoint: Checkpoint | None) -> tuple[dict[str, Tensor], Record] | None:
+    if checkpoint is None or not checkpoint.path.exists():
+        return None
+    tensors, metadata = read(checkpoint.path)
     if metadata.get("identity") != checkpoint.identity:
         raise InputError(f"{checkpoint.path} is from a run with other settings; delete it to start afresh")
     return tensors, Record(**json.loads(metadata["record"]))
@@ -77,12 +87,8 @@ def resume(checkpoint: Checkpoint | None, network: nn.Module, optimiser: Optimis
     fresh = {f"network.{name}": value.cpu() for name, value in network.state_dict().items()}, Record()
     state = (_saved_state(checkpoint) or fresh) if distributed.rank() == 0 else None
     tensors, record = cast(tuple[dict[str, Tensor], Record], distributed.from_leader(state))
-
-    def section(prefix: str) -> dict[str, Tensor]:
-        return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
-
-    network.load_state_dict(section("network."))
-    optimiser.load_state(section("optimiser."))
+    network.load_state_dict(section(tensors, "network."))
+    optimiser.load_state(section(tensors, "optimiser."))
     return record
 
 

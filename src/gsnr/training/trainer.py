@@ -4,6 +4,7 @@ import copy
 import json
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
@@ -17,7 +18,7 @@ from gsnr.errors import InputError, check_choice, check_limits
 from gsnr.linalg.arrays import Data
 from gsnr.linalg.contexts import plain_mode, seeded
 from gsnr.linalg.hardware import pick_device
-from gsnr.models.model import Model, shipped_model, shipped_predictor
+from gsnr.models.model import Model, build_network, shipped_model, shipped_predictor
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
 from gsnr.networks.compact import CompactNet
 from gsnr.networks.dncnn import LipDnCNN
@@ -26,7 +27,7 @@ from gsnr.operators.base import Operator, check_operator
 from gsnr.predictors.field import fit_spectrum
 from gsnr.training import distributed, losses
 from gsnr.training.examples import Examples, as_pictures, split
-from gsnr.training.loop import Budget, Checkpoint, Loss, Record, fit
+from gsnr.training.loop import Budget, Checkpoint, Loss, Record, fit, read, section
 from gsnr.training.validation import Crops, validated
 
 KINDS = ("auto", "predictor", "denoiser", "ar")
@@ -53,6 +54,17 @@ def starting_network(
     if kind == "predictor" and operator.structure.lattice and operator.structure.channelwise:
         return CompactNet(operator.structure.period, (64,), (8,)), False
     return CompactNet(2, (64, 96, 128), (1, 1, 2), remembers=kind == "ar"), False
+
+
+def _begun(checkpoint: str | PathLike[str] | None) -> tuple[nn.Module, dict[str, Any]] | None:
+    """A checkpoint's compact network and its description, which may be those of an earlier release."""
+    if checkpoint is None or distributed.rank() or not Path(checkpoint).exists():
+        return None
+    tensors, metadata = read(Path(checkpoint))
+    with suppress(LookupError, TypeError, ValueError, RuntimeError):  # resuming then refuses the file
+        if (description := json.loads(metadata["identity"])[1])["name"] == "compact":
+            return build_network(description, section(tensors, "network.")).requires_grad_(True), description
+    return None
 
 
 def _noise_range(noise: Any) -> tuple[float, float]:
@@ -160,13 +172,15 @@ def train(
             model = replace(model, graph=graph, training=about | examples.about(seed))
         else:
             module, warm = starting_network(network, kind, operator, pretrained)
+            begun: Any = distributed.from_leader(_begun(checkpoint)) if network == "compact" else None
+            module, description = begun or (module, describe(module))
             about = {"symmetries": [0]} if isinstance(module, CompactNet) else about  # it takes any channels
             model = replace(model, network=module, training=about | {"from_shipped": warm})
             by_epochs = None if epochs is None else epochs * examples.steps_per_epoch / distributed.size()
             most = min((limit for limit in (steps, by_epochs) if limit is not None), default=None)
             budget = Budget(DEFAULT_MINUTES if minutes is None and most is None else minutes, most)
             identity = json.dumps(
-                [kind, describe(module), instrument, examples.about(seed), examples.pixels, warm]
+                [kind, description, instrument, examples.about(seed), examples.pixels, warm]
             )
             saved = None if checkpoint is None else Checkpoint(Path(checkpoint), identity)
             loss = {
