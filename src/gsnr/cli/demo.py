@@ -1,7 +1,10 @@
 """`gsnr demo`: a sample photograph, measured and restored."""
 
+import io
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +15,49 @@ from gsnr.cli.options import AUTOMATIC, UNSAID, Measuring, Output, Solving, inst
 from gsnr.files import check_destination, read_picture
 
 
-def examples(instrument: Instrument, truth: np.ndarray) -> list[tuple[str, gsnr.Operator, float]]:
-    """The title, operator and noise of the user's instrument, or else of four common ones."""
+class Example(NamedTuple):
+    title: str
+    truth: np.ndarray
+    operator: gsnr.Operator
+    y: np.ndarray
+    sensor: gsnr.Sensor  # only what a file would say of it; the rest is estimated
+
+
+def examples(instrument: Instrument, truth: np.ndarray, seed: int) -> Iterator[Example]:
+    """Measurements by the user's instrument, or else by four common ones."""
+
+    def measured(title: str, operator: gsnr.Operator, x: np.ndarray = truth, **faults: Any) -> Example:
+        sensor = gsnr.Sensor(**faults | ({} if instrument.noise is None else {"noise": instrument.noise}))
+        return Example(
+            title, x, operator, gsnr.simulate(x, operator, seed=seed, sensor=sensor), gsnr.Sensor()
+        )
+
+    shape = truth.shape
     if instrument.kind is not None:
-        return [(f"--{instrument.kind}", instrument.operator(truth.shape), 0.0)]
-    known = np.random.default_rng(0).random(truth.shape[1:]) < 0.2
-    return [
-        ("Down-sampled 4 times", gsnr.Downsample(truth.shape, 4), 0.0),
-        ("Camera shake and noise", gsnr.Blur(truth.shape, _shake()), 0.01),
-        ("Bayer mosaic", gsnr.Bayer(truth.shape), 0.0),
-        ("80% of pixels missing", gsnr.Mask(truth.shape, known), 0.0),
-    ]
+        yield measured(f"--{instrument.kind}", instrument.operator(shape))
+        return
+    yield measured("Down-sampled 4 times", gsnr.Downsample(shape, 4))
+    camera = {"light": "linear", "gain": 1 / 8000, "saturation": 1.0}
+    yield _as_jpeg(measured("Shake, clipping and JPEG", gsnr.Blur(shape, _shake()), 1.2 * truth, **camera))
+    yield measured("Bayer mosaic, photon noise", gsnr.Bayer(shape), gain=1 / 150)
+    yield measured(
+        "80% of pixels missing", gsnr.Mask(shape, np.random.default_rng(0).random(shape[1:]) < 0.2)
+    )
+
+
+def _as_jpeg(example: Example) -> Example:
+    from PIL import Image
+
+    from gsnr.files.jpeg import quantisation_of
+
+    file = io.BytesIO()
+    Image.fromarray(np.dstack(list(example.y.clip(0) * 255 + 0.5)).astype(np.uint8)).save(
+        file, "jpeg", quality=90
+    )
+    with Image.open(file) as image:
+        y = np.moveaxis(np.asarray(image, np.float32), -1, 0) / 255
+        sensor = gsnr.Sensor(srgb=True, camera=True, jpeg=quantisation_of(image))
+    return example._replace(truth=example.truth.clip(0, 1), y=y, sensor=sensor)
 
 
 def _shake(side: int = 17) -> np.ndarray:
@@ -30,15 +65,6 @@ def _shake(side: int = 17) -> np.ndarray:
     time = np.linspace(-1, 1, 500)
     down = 0.7 * np.sin(2.6 * time) * np.cos(1.5 * time) + 0.3 * time**2
     return np.histogram2d(down, 0.9 * time, side, [(-1, 1)] * 2)[0]
-
-
-def _as_measured(y: np.ndarray, operator: gsnr.Operator) -> np.ndarray:
-    """What the picture looks like before it is restored."""
-    if operator.as_picture(operator.measurements(y)[0]) is None:
-        return operator.pinv(y)
-    if y.ndim == 2:  # a mosaic, with each pixel in its own colour
-        return gsnr.Bayer(operator.shape, **operator.structure.layout).adjoint(y)
-    return np.kron(y, np.ones((operator.shape[-1] // y.shape[-1],) * 2))
 
 
 def demo(
@@ -59,17 +85,17 @@ def demo(
     """
 
     from gsnr.report.demo import FIGURE_SUFFIXES, Panel, save_figure
+    from gsnr.report.evidence import unrestored
 
     instrument, options = instrument_of(measuring, required=False), keywords(solving)
     check_destination(output, overwrite=overwrite, suffixes=FIGURE_SUFFIXES)
     truth = instrument.crop(read_picture(str(files("gsnr") / "samples" / "astronaut.png")).pixels[0])
     panels = []
-    for title, operator, usual in examples(instrument, truth):
-        noise = usual if instrument.noise is None else instrument.noise
-        y = gsnr.simulate(truth, operator, noise, options.get("seed", 0))
-        with progress(title) as report:  # it is not told the noise
-            pictures = _as_measured(y, operator), gsnr.restore(y, operator, progress=report, **options).image
-        panel = Panel(title, *pictures, *(gsnr.psnr(picture, truth) for picture in pictures))
+    for title, x, operator, y, sensor in examples(instrument, truth, options.get("seed", 0)):
+        with progress(title) as report:
+            after = gsnr.restore(y, operator, progress=report, sensor=sensor, **options).image
+        before = unrestored(operator.measurements(y)[0], operator)[0][0].numpy()
+        panel = Panel(title, before, after, gsnr.psnr(before, x), gsnr.psnr(after, x))
         say(f"{title}: {panel.before_psnr:.1f} dB -> {panel.after_psnr:.1f} dB")
         panels.append(panel)
     save_figure(output, panels, overwrite)

@@ -32,6 +32,15 @@ class Measured:
     ]  # the scale and shift from `pages` to the file's own counts, maybe for each channel
     source: Picture | None = None  # unless it is a RAW file
     gaps: np.ndarray | None = None  # (C, H, W), where the file says that nothing was measured
+    raw: Raw | None = None
+
+    def develop(self, x: np.ndarray) -> np.ndarray:
+        """One picture that was solved for, or a part of it, as the result shows it."""
+        if self.raw is None:
+            return self.instrument.framed(x)
+        # Of its mosaic, a part needs only the size and where all colours are saturated.
+        raw = self.raw if x.shape == self.shape else replace(self.raw, mosaic=x.min(0))
+        return raw.develop(x).pixels[0]
 
 
 def read_measured(path: Path, instrument: Instrument, *, merge_grey: bool = True) -> Measured:
@@ -124,6 +133,7 @@ def _from_raw(path: Path, instrument: Instrument) -> Measured:
         lambda pages: raw.develop(pages[0]),
         sensor,
         counts,
+        raw=raw,
     )
 
 

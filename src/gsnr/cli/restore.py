@@ -26,7 +26,7 @@ from gsnr.cli.options import (
     typed,
 )
 from gsnr.cli.running import Request
-from gsnr.cli.summary import summary
+from gsnr.cli.summary import findings, summary
 from gsnr.cli.task import Reservation, Task
 from gsnr.errors import InputError
 from gsnr.files import (
@@ -87,7 +87,7 @@ def restore(
     save_psf
         Also write the PSF that was used, as .tif, .fits or .npy. For a folder, a folder.
     report
-        Also write an HTML page on what was measured and what was inferred. For a folder, a folder.
+        Also write an HTML page with before and after, the residual and the sensor. For a folder, a folder.
     overwrite
         Replace existing outputs. Without it, a folder's run continues where it stopped.
     scheduler
@@ -169,8 +169,15 @@ class Restoring:
                 psf = _psf_picture(parts, len(measured.shape) - 1).with_metadata(history=self._history)
                 encode_picture(staged["psf"], psf, task.outputs["psf"])
             if "report" in staged:
-                name = task.source.name + (f", page 1 of {len(parts)}" if len(parts) > 1 else "")
-                page = gsnr.report.restoration_page(name, pages[0], restorer.operator, parts[0])
+                at = (len(parts) - 1) // 2  # the ends of a scan are often empty
+                page = gsnr.report.restoration_page(
+                    task.source.name + (f", page {at + 1} of {len(parts)}" if len(parts) > 1 else ""),
+                    pages[at],
+                    restorer.operator,
+                    parts[at],
+                    notes=findings(measured, [parts[at]]) | notes,
+                    develop=measured.develop,
+                )
                 staged["report"].write_bytes(page.encode(errors="backslashreplace"))
         return summary(measured, picture, parts, notes)
 

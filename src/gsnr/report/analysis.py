@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gsnr.diagnostics.findings import Analysis
-from gsnr.report.page import data_url, picture_url, reduced, render
+from gsnr.report.page import data_url, picture_url, render
+from gsnr.report.views import reduced
 
 _ACROSS = "share of n kept, p / n"
 
@@ -24,7 +25,9 @@ def analysis_page(analysis: Analysis) -> str:
     """
     numbers, modes = analysis.numbers, {}
     for caption, mode in analysis.modes.items():
-        planes = reduced(mode)
+        x = mode[:, mode.shape[1] // 2] if mode.ndim == 4 else mode  # a volume shows its middle slice
+        planes = reduced((np.abs(x) if np.iscomplexobj(x) else x).reshape(-1, *x.shape[-2:]))
+        planes = planes if len(planes) == 3 else planes.mean(0, keepdims=True)
         modes[caption] = picture_url(planes, -np.abs(planes).max(), np.abs(planes).max())
     charts = _run_charts(numbers["convergence"]["runs"]) | (
         _graph_charts(numbers) if numbers["graphs"] else {}

@@ -1,6 +1,7 @@
 """Templates that escape everything, and pictures that live inside the page."""
 
 import base64
+import hashlib
 import io
 from typing import Any
 
@@ -10,7 +11,9 @@ from PIL import Image
 
 from gsnr.diagnostics.findings import percent
 
-PREVIEW_SIDE = 900
+# The one line of script that a page may run. Its policy names it by its hash, and so refuses any other.
+_SLIDE = "this.parentNode.style.setProperty('--at', this.value + '%')"
+_SLIDE_HASH = base64.b64encode(hashlib.sha256(_SLIDE.encode()).digest()).decode()
 
 
 def number(value: float | None) -> str:
@@ -29,21 +32,11 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "percent": percent, "count": "{:,}".format}
-    return environment.get_template(template).render(**values)
+    return environment.get_template(template).render(slide=_SLIDE, slide_hash=_SLIDE_HASH, **values)
 
 
 def data_url(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def reduced(x: np.ndarray) -> np.ndarray:
-    """(C, H, W) or (H, W) as one or three real planes that fit a page. Complex values show their size."""
-    x = x[:, x.shape[1] // 2] if x.ndim == 4 else x  # a volume shows its middle slice
-    planes = x.reshape(-1, *x.shape[-2:])
-    factor = -(-max(planes.shape[1:]) // PREVIEW_SIDE)
-    real = (np.abs(plane) if np.iscomplexobj(plane) else plane for plane in planes)
-    small = np.stack([np.asarray(Image.fromarray(plane.astype(np.float32)).reduce(factor)) for plane in real])
-    return small if len(small) == 3 else small.mean(0, keepdims=True)
 
 
 def picture_url(planes: np.ndarray, low: float = 0.0, high: float = 1.0) -> str:

@@ -1,80 +1,101 @@
 """The page behind `gsnr restore --report`."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gsnr.linalg.arrays import Data, rms
-from gsnr.linalg.executor import middle, region
-from gsnr.linalg.krylov import Effort
 from gsnr.objective.fidelity import Levels
-from gsnr.operators.base import MODEL_ERROR, Operator, brief_settings, least_damping
-from gsnr.report.page import PREVIEW_SIDE, picture_url, reduced, render
+from gsnr.operators.base import Operator, brief_settings
+from gsnr.report.evidence import is_kspace, is_picture, residual, split, unrestored, window
+from gsnr.report.page import picture_url, render
+from gsnr.report.views import TINTS, View, reduced, strongest
+from gsnr.restoration.recording import Recording
 from gsnr.restoration.result import Result
+from gsnr.sensors.words import sensor_words
+from gsnr.space import Space
 
-_WINDOW = 512  # of a large picture; reducing its inferred part would average the fine detail away
-_EFFORT = Effort(1e-3, 100)
-
-
-class Split(NamedTuple):
-    measured: Tensor
-    inferred: Tensor
-    whole: bool  # or only the middle of the picture
+_MOST_PSFS = 4
 
 
-def split(x: Tensor, operator: Operator, noise: float) -> Split:
-    """A picture (1, *shape) as the part that the instrument fixes and the part that was guessed."""
-    levels = Levels(1.0, noise, rms((x - x.mean((-2, -1), keepdim=True))[..., ::3, ::3]) or 1)
-    whole, structure, part = operator.space.sides, operator.structure, None
-    if max(whole) > PREVIEW_SIDE and not (operator.direct and structure.observed is not None):
-        side = max(_WINDOW, 4 * structure.reach) // structure.period * structure.period
-        corner = middle(whole, sides := [min(side, length) for length in whole], structure.period)
-        if (part := operator.patch(sides, corner)) is not None:
-            operator, x = part, x[..., *region(sides, corner)]
-    if operator.direct:
-        inferred = operator.at_noise(max(levels.relative_noise(operator), MODEL_ERROR)).null_part(x)
-    else:  # with no closed form, fade from measured to inferred around the same strength
-        damping = max((noise / levels.contrast) ** 2, least_damping(operator))
-        inferred = x - operator.inverse(operator.forward(x), damping, _EFFORT)
-    return Split(x - inferred, inferred, part is None)
+def _planes(x: Tensor, dimensions: int) -> np.ndarray:
+    """One picture, with a channel axis."""
+    return x.numpy(force=True).reshape(-1, *x.shape[-dimensions:])
 
 
-def _measurements(y: Tensor, operator: Operator, white: float) -> str | None:
-    """They are shown only where they look like something."""
-    if y.is_complex() and operator.measured_shape == operator.shape:
-        sizes = y[0].abs()
-        planes = reduced((sizes / (1e-4 * sizes.max().item() or 1)).log1p().numpy())
-        return picture_url(planes, 0, planes.max())
-    return None if operator.as_picture(y) is None else picture_url(reduced(y[0].numpy()), 0, white)
+def _size(x: np.ndarray) -> str:
+    return " × ".join(map(str, x.shape[1:]))
 
 
-def _error_bars(bars: np.ndarray) -> dict[str, Any]:
+def _measurements(y: Tensor, operator: Operator, before: Tensor) -> dict[str, str] | None:
+    """They are shown where they look like something, and the slider does not show them."""
+    if operator.structure.rays:
+        views = _planes(y, 2)
+        return {"picture": picture_url(View.of(views, Space(views.shape))(views)), "kind": "sinogram"}
+    if not is_kspace(y, operator):
+        return None
+    on_grid = y.shape[-2:] == before.shape[-2:]
+    sizes = np.linalg.norm(_planes(y if on_grid else torch.fft.fft2(before), 2), axis=0, keepdims=True)
+    planes = reduced(np.log1p((sizes if on_grid else np.fft.fftshift(sizes)) / (1e-4 * sizes.max() or 1)))
+    return {"picture": picture_url(planes, 0, planes.max()), "kind": "k-space" if on_grid else "gridded"}
+
+
+def _residual(x: Tensor, recording: Recording) -> dict[str, Any]:
+    operator, (errors, relative) = recording.operator, residual(x, recording)
+    as_it_is = is_picture(recording.y, operator) or operator.structure.rays
+    planes = _planes(errors if as_it_is else unrestored(errors, operator)[0], operator.space.dimensions)
+    view = View.of(planes, operator.space if len(planes) > 1 else replace(operator.space, colour=False))
+    shares, reach = view.signed(planes)
+    return {
+        "picture": picture_url(shares),
+        "reach": reach,
+        "relative": relative,
+        "projected": not as_it_is,
+        "trimmed": errors.shape != recording.y.shape,
+    }
+
+
+def _error_bars(bars: np.ndarray, view: View) -> dict[str, Any]:
     from matplotlib import colormaps
 
     def coloured(shares: np.ndarray) -> str:
-        return picture_url(np.moveaxis(colormaps["inferno"](shares)[..., :3], -1, 0))
+        colours = colormaps["inferno"].with_extremes(bad="white")(shares)
+        return picture_url(np.moveaxis(colours[..., :3], -1, 0))
 
-    sample = bars.ravel()[:: bars.size // 10**6 * 6 + 1]  # a stride that meets every colour of a mosaic
-    preview = reduced(bars).mean(0)
-    top = float(np.quantile(preview, 0.995))
+    preview = strongest(view.planes(bars))[0]
+    top = float(np.nanquantile(preview, 0.995))
     return {
         "picture": coloured(preview / (top or 1)),
         "scale": coloured(np.linspace(0, 1, 128)[None]),
         "top": top,
-        "median": float(np.median(sample)),
+        "median": float(np.median(bars.ravel()[:: bars.size // 10**6 * 6 + 1])),  # it meets every colour
     }
 
 
-def _psf(psf: np.ndarray) -> str:
-    """Seen from above, and on a root scale, which shows its faint parts."""
-    flat = np.sqrt(psf.reshape(-1, *psf.shape[-2:]).max(0, keepdims=True).clip(0))
-    return picture_url(flat, 0, flat.max())
+def _psfs(psf: np.ndarray, space: Space) -> list[str]:
+    """Each channel's, through its peak and on a root scale, which shows its faint parts."""
+    urls = []
+    for one in psf.reshape(-1, 1, *psf.shape[-space.dimensions :])[:_MOST_PSFS]:
+        peak: Any = np.unravel_index(one.argmax(), one.shape)[1:3]
+        view = replace(View.of(one, space), colour=False, cuts=peak, black=0, white=one.max(), root=True)
+        urls.append(picture_url(view(one)))
+    return urls
 
 
-def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> str:
-    """A self-contained HTML page on what was measured and what was inferred.
+def restoration_page(
+    name: str,
+    y: Data,
+    operator: Operator,
+    result: Result,
+    *,
+    notes: Mapping[str, str] | None = None,
+    develop: Callable[[np.ndarray], np.ndarray] = lambda x: x,
+) -> str:
+    """A self-contained HTML page: before and after, the residual, and what was measured or inferred.
 
     Parameters
     ----------
@@ -82,30 +103,58 @@ def restoration_page(name: str, y: Data, operator: Operator, result: Result) -> 
         The picture's, for the title.
     y, operator, result
         One picture's measurements, its instrument, and what `restore` made of them.
+    notes
+        Further rows for the table of how it was restored. One named "sensor" replaces the page's own.
+    develop
+        Turns a picture with a channel axis, or a part of one, into what is shown, such as camera colours
+        into sRGB.
     """
     operator = result.operator or operator
-    x, y = operator.space.batch(result.image)[0].detach().cpu(), operator.measurements(y)[0].detach().cpu()
-    parts, preview = split(x, operator, result.noise), reduced(x[0].numpy())
-    black, white = min(float(np.quantile(preview, 0.02)), 0.0), float(preview.max())
-    white = 1.0 if 0.4 < white < 1.3 else white
-    inferred = reduced(parts.inferred[0].real.numpy())
-    reach = float(np.quantile(np.abs(inferred), 0.995)) or float(np.abs(inferred).max()) or 1.0
-    bars = result.error_bars
+    space, structure = operator.space, operator.structure
+    x, y = space.batch(result.image)[0].detach().cpu(), operator.measurements(y)[0].detach().cpu()
+
+    def shown(picture: Tensor) -> np.ndarray:
+        return develop(_planes(picture, space.dimensions))
+
+    where, recording = window(operator), Recording(operator, y, result.sensor, Levels(1.0, 0.0))
+    parts, after = split(x, operator, result.noise, where), shown(x)
+    whole = view = near = View.of(after, space, result.sensor.srgb)
+    overview, bars, corner = None, result.error_bars, [0, 0]
+    bars = None if bars is None else space.batch(bars)[0].real.cpu()
+    part = after if where is None else shown(x[..., *where])
+    if where:
+        near = replace(whole, cuts=View.of(part, space).cuts)
+    if where and structure.repeats:  # so that the part has measurements of its own
+        overview, after, view = picture_url(whole(after)), part, near
+        x, recording, corner = x[..., *where], recording.part(where), [at.start for at in where]
+        bars = None if bars is None else bars[..., *where]
+    before, before_name = unrestored(recording.y, recording.operator)
+    measured, sizes = shown(parts.measured), x.abs() if x.is_complex() else x
+    inferred, reach = near.signed(part - measured)
     return render(
         "restoration.html",
         name=name,
         shape=operator.shape,
         instrument=brief_settings(operator),
         result=result,
-        picture=picture_url(preview, black, white),
-        measurements=_measurements(y, operator, white),
-        measured=picture_url(reduced(parts.measured[0].numpy()), black, white),
-        inferred=picture_url(inferred, -reach, reach),
+        notes={"sensor": sensor_words([result.sensor])} | result.choices | dict(notes or {}),
+        view=view,
+        sections=space.is_volume and np.add(view.cuts, corner[:2]).tolist(),
+        tints=[] if view.colour or not 1 < len(after) <= len(TINTS) else list(TINTS)[: len(after)],
+        after=picture_url(pixels := view(after)),
+        aspect=pixels.shape[2] / pixels.shape[1],
+        before=picture_url(view(shown(before))),
+        before_name=before_name,
+        overview=overview,
+        window=where and _size(part),
+        measurements=_measurements(recording.y, recording.operator, before),
+        residual=_residual(x, recording),
+        measured=picture_url(near(measured)),
+        inferred=picture_url(inferred),
         reach=reach,
         inferred_rms=rms(parts.inferred),
-        window=None if parts.whole else tuple(parts.inferred.shape[-2:]),
         weak=not operator.direct or operator.threshold > 0,
-        psf=None if result.psf is None or result.psf.size == 1 else _psf(result.psf),
+        psfs=[] if result.psf is None or result.psf.size == 1 else _psfs(result.psf, space),
         is_complex=x.is_complex(),
-        bars=None if bars is None else _error_bars(torch.as_tensor(bars).numpy(force=True)),
+        bars=None if bars is None else _error_bars((shown(sizes + bars) - shown(sizes - bars)) / 2, view),
     )
