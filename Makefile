@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint manual gpu
 
 demo: .venv/.installed
 	$(BIN)/gsnr demo --overwrite
@@ -14,6 +14,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Redraws the manual's pictures, and rebuilds its parameter reference.
+manual: .venv/.installed-dev
+	$(BIN)/python tests/manual.py
 
 gpu: .venv/.installed-dev
 	$(BIN)/python benchmarks/gpu.py

@@ -1,115 +1,54 @@
-"""The manual's examples run, and its page on the commands names every option."""
+"""The manual's Python and worked examples run, and its pages are current."""
 
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.io
-from cli.scenes import PSF, grey, holes, photograph, save
-from files.dng import write_dng
-from tomograms import write_scan
+from manual import DOCS, PAGES, ROOT, WORKED, blocks, picture_of, reference, run
+from PIL import Image
 
 from gsnr.cli import app
-from gsnr.cli.instruments.base import flag
-from gsnr.cli.options import instrument_of, typed
-from gsnr.files import Picture, file_of, is_raw, write_picture
 from gsnr.restoration.recipes import recipe_table
 
-ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-SIDE = 32
+WITH_PYTHON = [name for name, text in PAGES.items() if any(block[0] == "python" for block in blocks(text))]
 
 
-def blocks(text, language):
-    """Each fenced block, padded so that an error gives its line in the page."""
-    for block in re.finditer(rf"^```(?:{language})\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        yield "\n" * text.count("\n", 0, block.start(1)) + block[1]
-
-
-def command_lines():
-    for text in PAGES.values():
-        for block in blocks(text, r"\w*"):
-            yield from re.findall(
-                r"^(?:\$ )?(?:\.venv/bin/)?gsnr (.+)", block.replace("\\\n", " "), re.MULTILINE
-            )
-
-
-@pytest.mark.parametrize("name", [name for name, text in PAGES.items() if any(blocks(text, "python"))])
+@pytest.mark.parametrize("name", WITH_PYTHON)
 def test_python_examples(name, tmp_path, monkeypatch):
+    """They assert their own values. A worked example also draws the picture that its page shows."""
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for block in blocks(PAGES[name], "python"):
-        exec(compile(block, name, "exec"), namespace)
+    run(name)
+    if name in WORKED:
+        assert f"](pictures/{picture_of(name)})" in PAGES[name]
+        drawn, shown = (np.asarray(Image.open(at / picture_of(name))) for at in (tmp_path, DOCS / "pictures"))
+        assert drawn.shape == shown.shape, "run make manual"
+        # The last panel is the truth, which no weights change.
+        truths = (one[:, -len(one[0]) // 3 :].ravel() for one in (drawn, shown))
+        assert np.corrcoef(*truths)[0, 1] > 0.95, "run make manual"
 
 
-def save_array(spec, array):
-    path = file_of(spec)
-    writers = {
-        ".npy": np.save,
-        ".mat": lambda path, array: scipy.io.savemat(path, {spec.partition(":")[2] or "data": array}),
-        ".png": lambda path, array: save(path, array / array.max()),
-        ".fits": lambda path, array: write_picture(path, Picture(array[None, None])),
-        ".tif": lambda path, array: write_picture(path, Picture(array[None, None].astype(np.float32))),
-    }
-    writers.get(path.suffix, lambda path, array: np.savetxt(path, array, delimiter=","))(path, array)
+def test_each_field_has_a_worked_example_that_checks_itself():
+    assert len(WORKED) >= 6
+    for name in WORKED:
+        assert f"](docs/{name})" in PAGES["README.md"]
+        assert any(worked and "\nassert " in code for _, worked, code in blocks(PAGES[name]))
 
 
-def make_instrument(instrument):
-    """The files that the options name. Returns a true picture of a size that suits them."""
-    block = int(getattr(instrument, "block", None) or 0)
-    size = instrument.fixed_size if instrument.shape else (2 * (block or SIDE // 2),) * 2
-    pixels = block**2 or size[0] * size[1]
-    rows = np.abs(np.arange(size[0]) - size[0] // 2)[:, None]
-    arrays = {
-        "angles": lambda: np.arange(0, 180, 12.0),
-        "blur": lambda: PSF,
-        "kernel": lambda: PSF,
-        "missing": lambda: holes(*size),
-        "kspace": lambda: (rows < 4) | holes(*size),
-        "trajectory": lambda: np.random.default_rng(0).normal(0, 0.15, (pixels, 2)).clip(-0.5, 0.5),
-        "matrix": lambda: np.random.default_rng(0).standard_normal((pixels // 10, pixels)),
-    }
-    for name, make in arrays.items():
-        if (spec := getattr(instrument, name, None)) and "." in spec and not spec.startswith("gaussian:"):
-            save_array(spec, make())
-    return grey(*size) if instrument.encodes else photograph(*size)
+def test_the_parameter_reference_is_current():
+    assert PAGES["reference.md"] == reference(), "run make manual"
 
 
-@pytest.mark.parametrize("line", dict.fromkeys(command_lines()))
-def test_command_examples(command, line):
-    """Every example must parse. Those that are quick and need nothing from outside also run."""
-    words = shlex.split(line, comments=True)
-    _, bound, _ = app.parse_args(words)
-    bound.apply_defaults()
-    given = bound.arguments
-    if words[0] not in ("restore", "simulate") or "--help" in words:
-        return  # the demo runs in test_install.py, and the long commands in their own tests
-    if re.search(r"--scheduler|--device|safetensors|drunet|dncnn|dip|dps|diffpir|mpgd|--graph \S+\.", line):
-        return
-    source, instrument = given["source"], instrument_of(given["measuring"], required=False, sensed=True)
-    truth = make_instrument(instrument)
-    if not source.suffix:
-        source.mkdir(parents=True)
-        source /= "a.npy" if instrument.encodes else "a.png"
-    if is_raw(source):
-        write_dng(source, "RGGB")
-    elif source.suffix == ".h5" and instrument.kind is None:
-        write_scan(source)
-    elif words[0] == "simulate":
-        save(source, truth)
-    else:
-        save("truth.png", truth)
-        options = [f"{flag(name)}={value}" for name, value in typed(given["measuring"]).items()]
-        options = [re.sub(r"(--blur|--kernel)=auto", r"\1=gaussian:1", word) for word in options]
-        command(
-            ["simulate", "truth.png", "-o", str(source), *(word.removesuffix("=True") for word in options)]
-        )
-    command(words)
-    assert given["output"].exists()
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    folder = ROOT if name == "README.md" else DOCS
+    for path, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', PAGES[name]):
+        target = folder / (path or name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], path
 
 
 @pytest.mark.parametrize("name", [name for name in app if not name.startswith("-")])

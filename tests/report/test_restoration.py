@@ -35,6 +35,7 @@ OPERATORS = {
     "matrix": gsnr.Matrix(RNG.standard_normal((20, 192)), SHAPE),
     "blur": gsnr.Blur(SHAPE, streak(5)),
     "blurred mosaic": gsnr.Blurred(gsnr.Bayer(SHAPE), streak(3)),
+    "mosaic with holes": gsnr.Mask(SHAPE, RNG.random(SHAPE) < 0.9) @ gsnr.Bayer(SHAPE),
     "reduced volume": gsnr.Downsample((2, 4, *SHAPE), 2),
     "stack": gsnr.Stack([gsnr.Downsample(SHAPE, 2), gsnr.Downsample(SHAPE, 4)]),
 }
@@ -128,6 +129,17 @@ def test_a_volume_is_cut_through_its_light_and_photon_noise_is_divided_out():
     assert "z = 5, and below it the XZ section at y = 28" in page
     assert "gain 2, offset 100, read noise 3" in page
     assert 2.3 < float(re.search(r"([\d.]+) times the noise", page)[1]) < 3.3  # 2.8 for a Gaussian
+
+
+def test_a_comparison_draws_each_picture_on_the_scale_of_the_last(tmp_path):
+    ramp = np.tile(np.arange(8.0), (8, 1))
+    gsnr.report.save_comparison(tmp_path / "a.png", {"$a^$": ramp[::2, ::2] / 2, "b": ramp})
+    row = np.asarray(Image.open(tmp_path / "a.png").convert("L"))[200] / 255
+    middles = (np.arange(8) * 32.5 + 16).astype(int)
+    np.testing.assert_allclose(row[middles], np.arange(8) // 2 / 7, atol=0.01)
+    np.testing.assert_allclose(row[middles + 266], np.arange(8) / 7, atol=0.01)
+    with pytest.raises(gsnr.InputError, match="channels"):
+        gsnr.report.save_comparison(tmp_path / "b.png", {"a": ramp, "b": np.stack([ramp] * 3)})
 
 
 def test_mri_is_set_against_the_zero_filled_picture(command):

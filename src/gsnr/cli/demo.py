@@ -27,7 +27,7 @@ def examples(instrument: Instrument, truth: np.ndarray, seed: int) -> Iterator[E
     """Measurements by the user's instrument, or else by four common ones."""
 
     def measured(title: str, operator: gsnr.Operator, x: np.ndarray = truth, **faults: Any) -> Example:
-        sensor = gsnr.Sensor(**faults | ({} if instrument.noise is None else {"noise": instrument.noise}))
+        sensor = gsnr.Sensor(noise=instrument.noise, **faults)
         return Example(
             title, x, operator, gsnr.simulate(x, operator, seed=seed, sensor=sensor), gsnr.Sensor()
         )

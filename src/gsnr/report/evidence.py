@@ -35,7 +35,7 @@ def window(operator: Operator) -> Region | None:
     side = max(_WINDOW[space.dimensions], (2 if space.is_volume else 4) * structure.reach)
     sides = [min(side // structure.period * structure.period, whole) for whole in space.sides]
     corner = middle(space.sides, sides, structure.period)
-    return operator.patch(sides, corner) and region(sides, corner)
+    return region(sides, corner) if operator.patch(sides, corner) else None
 
 
 def split(x: Tensor, operator: Operator, noise: float, where: Region | None = None) -> Split:
@@ -56,6 +56,12 @@ def is_picture(y: Tensor, operator: Operator) -> bool:
     return not y.is_complex() and operator.as_picture(y) is not None
 
 
+def _cells(y: Tensor, operator: Operator) -> Tensor | None:
+    """The red, two greens and blue of a mosaic."""
+    found = operator.as_picture(y)
+    return found[0] if found and y.ndim == 3 and found[0].ndim == 4 and operator.space.channels == 3 else None
+
+
 def is_kspace(y: Tensor, operator: Operator) -> bool:
     return operator.structure.kspace or (y.is_complex() and operator.measured_shape == operator.shape)
 
@@ -65,9 +71,10 @@ def unrestored(y: Tensor, operator: Operator) -> tuple[Tensor, str]:
     space = operator.space
     if is_picture(y, operator):
         planes = y.reshape(1, -1, *y.shape[-space.dimensions :])
-        if planes.shape[1] < space.channels and (cells := operator.as_picture(y)):  # red, two greens and blue
-            planes = torch.stack([cells[0][:, 0], cells[0][:, 1:3].mean(1), cells[0][:, 3]], 1)
-        return interpolate(planes, space.sides, mode="nearest-exact").view(1, *space.shape), "as recorded"
+        if (cells := _cells(y, operator)) is not None:
+            planes = torch.stack([cells[:, 0], cells[:, 1:3].mean(1), cells[:, 3]], 1)
+        planes = interpolate(planes, space.sides, mode="nearest-exact")
+        return planes.expand(1, space.channels, *space.sides).reshape(1, *space.shape), "as recorded"
     if operator.structure.kspace:  # whose scene counts no part of k-space twice
         scene = operator.scene()
         x = scene.operator.backward(scene.extend(y))

@@ -20,6 +20,7 @@ from gsnr.sensors.words import sensor_words
 from gsnr.space import Space
 
 _MOST_PSFS = 4
+_ROUND_OFF = 1e-4  # of the picture; a smaller residual is not blown up to look like noise
 
 
 def _planes(x: Tensor, dimensions: int) -> np.ndarray:
@@ -49,7 +50,7 @@ def _residual(x: Tensor, recording: Recording) -> dict[str, Any]:
     as_it_is = is_picture(recording.y, operator) or operator.structure.rays
     planes = _planes(errors if as_it_is else unrestored(errors, operator)[0], operator.space.dimensions)
     view = View.of(planes, operator.space if len(planes) > 1 else replace(operator.space, colour=False))
-    shares, reach = view.signed(planes)
+    shares, reach = view.signed(planes, _ROUND_OFF * (1 if relative else rms(x)))
     return {
         "picture": picture_url(shares),
         "reach": reach,
@@ -129,6 +130,9 @@ def restoration_page(
         x, recording, corner = x[..., *where], recording.part(where), [at.start for at in where]
         bars = None if bars is None else bars[..., *where]
     before, before_name = unrestored(recording.y, recording.operator)
+    recorded = shown(before)
+    # So much of a stack's light is spread over other slices that it would be black on the result's scale.
+    earlier = replace(View.of(recorded, space), cuts=view.cuts, root=view.root) if space.is_volume else view
     measured, sizes = shown(parts.measured), x.abs() if x.is_complex() else x
     inferred, reach = near.signed(part - measured)
     return render(
@@ -143,7 +147,7 @@ def restoration_page(
         tints=[] if view.colour or not 1 < len(after) <= len(TINTS) else list(TINTS)[: len(after)],
         after=picture_url(pixels := view(after)),
         aspect=pixels.shape[2] / pixels.shape[1],
-        before=picture_url(view(shown(before))),
+        before=picture_url(earlier(recorded)),
         before_name=before_name,
         overview=overview,
         window=where and _size(part),

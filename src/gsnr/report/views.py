@@ -11,7 +11,7 @@ from gsnr.space import Space
 PREVIEW_SIDE = 900
 TINTS = {"green": (0, 1, 0), "magenta": (1, 0, 1), "blue": (0, 0.4, 1), "orange": (1, 0.5, 0)}
 _ENDS = 0.001, 0.9995  # the quantiles that are black and white
-_FAINT = 0.2  # of white; if nearly all of a picture is darker, a linear scale would show only its peaks
+_FAINT = 0.12  # of white; if nine tenths of a picture are darker, a linear scale would show only its peaks
 
 
 def reduced(planes: np.ndarray) -> np.ndarray:
@@ -45,11 +45,12 @@ class View:
             view = replace(view, cuts=(_busiest(x, 1), _busiest(x, 2)), stretch=spacing[0] / spacing[2])
         planes = view.planes(x)
         values = planes.reshape(1 if view.colour or len(planes) > len(TINTS) else len(planes), 1, 1, -1)
-        black, most, white = np.nanquantile(values, (_ENDS[0], 0.95, _ENDS[1]), -1)
+        black, most, white = np.nanquantile(values, (_ENDS[0], 0.9, _ENDS[1]), -1)
         if photograph or (view.colour and 0.4 < white.item() < 1.3):
             return view
         white = np.where(white > black, white, np.nanmax(values, -1))
-        return replace(view, black=black, white=white, root=np.all(most - black < _FAINT * (white - black)))
+        faint = bool(np.all(most - black < _FAINT * (white - black)))
+        return replace(view, black=black, white=white, root=faint)
 
     def planes(self, x: np.ndarray) -> np.ndarray:
         """Real and reduced. A volume has its XY section above its XZ section, with NaN between them."""
@@ -71,12 +72,12 @@ class View:
             shares = np.tensordot(np.transpose([*TINTS.values()][: len(shares)]), shares, 1).clip(0, 1)
         return np.nan_to_num(shares, nan=1)
 
-    def signed(self, x: np.ndarray) -> tuple[np.ndarray, float]:
-        """Planes in which grey is zero, and the size of the values that are black or white."""
+    def signed(self, x: np.ndarray, least: float = 0.0) -> tuple[np.ndarray, float]:
+        """Planes in which grey is zero, and the size of black and white, which is `least` or more."""
         planes = self.planes(x.real)
         planes = planes if self.colour else strongest(planes)
         sizes = np.abs(planes[np.isfinite(planes)])
-        reach = float(np.quantile(sizes, 0.995) or sizes.max() or 1)
+        reach = max(float(np.quantile(sizes, 0.995) or sizes.max()), least) or 1.0
         return np.nan_to_num((0.5 + planes / (2 * reach)).clip(0, 1), nan=1), reach
 
 
