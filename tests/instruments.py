@@ -1,5 +1,6 @@
 """One small example of every kind of operator, each with its dense matrix from the oracle."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +38,7 @@ ROUND = np.multiply.outer([1, 3, 1], GAUSSIAN)
 TILTED, KNOWN_VOXELS = _random.random((3, 2, 3)) + 0.5, _random.random(VOLUME[1:]) < 0.5
 
 
-@dataclass
+@dataclass(eq=False)
 class Instrument:
     make: Callable
     dense: Callable
@@ -243,6 +244,16 @@ INSTRUMENTS = {
     "pylops": Instrument(_pylops, lambda: oracle.matrix_of(lambda x: x[:, [0, 3, 4, 8]], GREY)),
     "deepinv": Instrument(_deepinv, lambda: oracle.mask(COLOUR, KNOWN_BY_CHANNEL), accuracy=1e-5),
 }
+# Those whose structure does not tell their nullity.
+UNCOUNTED = [
+    case
+    for name, case in INSTRUMENTS.items()
+    if re.search(
+        "(lopsided|separable) x2|^by channel|radon|trajectory|coil|blurred|k-space|masked|weighted|stack|"
+        "pair|function|scipy|pylops|deepinv",
+        name,
+    )
+]
 
 
 def assert_close(found, expected, accuracy=1e-10):

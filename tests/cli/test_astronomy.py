@@ -144,6 +144,7 @@ def test_a_colour_cameras_mosaic_keeps_its_header(command):
     command("restore y.fits -o x.fits --bayer RGGB")
     x, header = fits.getdata("x.fits", header=True)
     assert (x.shape, header["CRVAL1"], "BAYERPAT" in header) == ((3, 32, 32), 150.2, False)
+    assert np.corrcoef(x[1].ravel(), field(32).ravel())[0, 1] > 0.9
 
 
 def test_files_that_cannot_be_restored(command):

@@ -92,6 +92,8 @@ def test_results_keep_a_lossless_format(command):
     save("in/e.TIF", photograph(8, 8))
     command(RUN)
     assert results().keys() == {"a.png", "b.png", "c.png", "d.png", "e.tif"}
+    for source, result in (("in/d.JPG", "out/d.png"), ("in/e.TIF", "out/e.tif")):
+        assert abs(block_means(load(result)) - load(source)).mean() < 1
 
 
 def test_raw_files_need_no_options_and_a_mask_in_the_folder_is_no_input(command):
@@ -103,6 +105,7 @@ def test_raw_files_need_no_options_and_a_mask_in_the_folder_is_no_input(command)
     save("in/holes.png", holes(8, 10))
     command(f"restore in -o out --missing in/holes.png {QUICK}")
     assert results().keys() == {"a.png", "c.png"}
+    assert_array_equal(load("out/c.png")[~holes(8, 10)], load("in/c.png")[~holes(8, 10)])
 
 
 def test_names_stay_text_on_a_terminal(command, monkeypatch):

@@ -90,6 +90,7 @@ def test_enlarging_divides_the_voxels(command):
     command("restore small.tif -o x.tif --blur box.npy --scale 2 --steps 1")
     with tifffile.TiffFile("x.tif") as file:
         assert (file.series[0].shape, file.imagej_metadata["spacing"]) == ((16, 32, 32), 0.15)
+        assert np.corrcoef(file.asarray()[::2, ::2, ::2].ravel(), STACK[:8, :16, :16].ravel())[0, 1] > 0.8
 
 
 def test_analyze_shows_the_missing_cone(command):

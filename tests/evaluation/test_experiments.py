@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.stats
 import torch
-from photos import photo
+from photos import decibels, photo
 
 import gsnr
 import gsnr.evaluation.experiments
 from gsnr.evaluation.experiments import EXPERIMENTS, FULL, SMALL, Study
 from gsnr.evaluation.experiments.claims import Claim
-from gsnr.evaluation.experiments.comparisons import COMPARISONS, SR
+from gsnr.evaluation.experiments.comparisons import COMPARISONS, SCENES_BLUR, SR
 from gsnr.evaluation.experiments.measurements import _TensorMemory
 from gsnr.evaluation.experiments.pictures import Pictures
 from gsnr.evaluation.experiments.study import Row, climb
@@ -49,12 +50,53 @@ def test_declarations_are_consistent(name):
         assert not isinstance(steps, str) or steps in SMALL.steps.keys() & FULL.steps.keys()
 
 
-@pytest.mark.parametrize("name", ["table7", "inexact", "dip", "coverage", "table6"])
-def test_experiments_give_finite_figures(study, name):
-    rows = EXPERIMENTS[name](study).tables["results"].rows
-    figures = [cell for row in rows for cell in row if isinstance(cell, float)]
-    assert len(figures) >= 4
-    assert np.isfinite(figures).all()
+def figures(findings, table="results"):
+    return {row[0]: list(row[1:]) for row in findings.tables[table].rows}
+
+
+def test_a_comparison_tabulates_its_pictures_psnr_and_judges_by_it(study):
+    findings = EXPERIMENTS["table7"](study)
+    scores, truth = figures(findings), study.part(SCENES_BLUR, "test")[0].numpy()
+    for label, (picture,) in findings.example.results.items():
+        assert scores[label][0] == pytest.approx(decibels(np.clip(picture, 0, 1), truth), abs=1e-3)
+    blurred = scipy.ndimage.gaussian_filter(truth, (0, 1, 1), mode="wrap")
+    assert min(row[2] for row in scores.values()) > decibels(blurred, truth) + 3
+    assert scores["NPN"][1::2] == [33.05, 32.90]
+    leads = [row[2] for row in findings.tables["claims"].rows]
+    rivals = ("PnP", "NPN", "our ADMM, no term")
+    assert leads == pytest.approx(
+        [scores["GSNR 8nn"][at] - scores[one][at] for one in rivals for at in (0, 2)]
+    )
+
+
+def test_a_wrong_kernel_costs_every_method(study):
+    scores = figures(EXPERIMENTS["inexact"](study))
+    assert [wrong < right - 0.3 for wrong, right in scores.values()] == [True] * 4
+
+
+def test_deep_image_prior_is_scored_with_and_without_the_term(study):
+    findings = EXPERIMENTS["dip"](study)
+    truth, pictures = study.part(SR, "test")[0].numpy(), findings.example.results
+    expected = {
+        label: [pytest.approx(decibels(np.clip(x, 0, 1), truth), abs=1e-3)]
+        for label, (x,) in pictures.items()
+    }
+    assert figures(findings) == expected
+    assert not np.array_equal(pictures["DIP"][0], pictures["our default term"][0])
+
+
+def test_random_modes_cover_their_share_and_smooth_ones_far_more(study):
+    scores = figures(EXPERIMENTS["coverage"](study))
+    smooth, random, *explained = np.transpose(list(scores.values()))
+    np.testing.assert_allclose(random, np.array(list(scores)) / 0.9, atol=0.02)  # a tenth is measured
+    assert smooth[0] > 0.5 and (np.diff([*smooth, 1]) > 0).all()
+    assert np.max(explained) < 1
+
+
+def test_the_memory_of_the_modes_grows_as_the_pixels_do(study):
+    small, large = (row[2] * 2**30 for row in figures(EXPERIMENTS["table6"](study)).values())
+    assert large / small == pytest.approx(4, rel=0.1)
+    assert 1 < small / (4 * 3 * 32**2) < 30  # pictures in float32, where a dense T would be 3,072
 
 
 def test_no_picture_is_both_learned_from_and_scored():

@@ -6,7 +6,7 @@ import numpy as np
 import oracle
 import pytest
 import torch
-from instruments import INSTRUMENTS, assert_close
+from instruments import INSTRUMENTS, UNCOUNTED, assert_close
 
 import gsnr
 
@@ -62,12 +62,27 @@ def test_normal_product_and_nearest_picture(case):
 def test_it_describes_itself_truly(case):
     operator = case.operator
     assert operator.norm == pytest.approx(np.linalg.norm(case.over_its_field(case.matrix), 2), rel=1e-4)
-    assert operator.nullity in (None, round(np.trace(case.null_projector).real))
+    assert operator.nullity == (None if case in UNCOUNTED else round(np.trace(case.null_projector).real))
     assert json.loads(json.dumps(operator.settings())) == case.make().settings()
     assert type(operator).__name__ in repr(operator)
-    if operator.structure.channelwise and len(operator.shape) == 3:
-        x = case.pictures()
-        assert_close(operator.with_channels(None).project_null(x), operator.project_null(x))
+
+
+def test_its_structure_is_that_of_its_matrix(case):
+    operator, structure, matrix = case.operator, case.operator.structure, case.matrix
+    channels, used = operator.space.channels, abs(matrix).sum(1) > 1e-12
+    if structure.channelwise:
+        one = matrix[: len(matrix) // channels, : matrix.shape[1] // channels]
+        assert_close(np.kron(np.eye(channels), one), matrix, case.accuracy)
+        x = case.pictures().reshape(channels, *operator.space.sides)
+        alone = operator.with_channels(None).project_null(x)
+        assert_close(alone, case.null_projector @ x.ravel(), case.accuracy)
+    if structure.selects:
+        assert_close(np.sort(matrix[used])[:, -2:], np.tile([0, 1], (used.sum(), 1)))
+    if structure.averages:
+        assert_close(matrix[used].sum(1), np.ones(used.sum()))
+    if structure.observed is not None:
+        assert not (used & ~np.broadcast_to(structure.observed.value, operator.measured_shape).ravel()).any()
+    assert np.iscomplexobj(operator(case.pictures())) == structure.complex_measurements
 
 
 def test_arrays_come_back_as_they_went_in(case):
@@ -86,7 +101,7 @@ def test_any_batch_axes(case):
     for function, argument in maps(case):
         one, many = function(argument[1]), function(argument[::-1, None])
         assert many.shape == (2, 1, *one.shape)
-        assert_close(many[0, 0], one, case.accuracy)
+        assert_close(many[:, 0], [one, function(argument[0])], case.accuracy)
         assert not function(0 * argument[0]).any()
         with pytest.raises(gsnr.InputError, match="empty"):
             function(argument[:0])
@@ -119,6 +134,7 @@ def test_the_scene_has_a_true_adjoint_and_inverse(case):
 
 
 def test_the_oracle_leaves_something_unseen(case):
+    """Or else the tests of the null projector would compare zeros."""
     assert 0 < oracle.null_basis(case.seen, case.threshold).shape[1] < case.operator.space.size
 
 

@@ -95,6 +95,7 @@ def test_the_command_rounds_the_sides(command, options):
     command(f"restore a.png -o big.png --scale 1.5 {options}")
     big = read_picture("big.png")
     assert big.pixels.shape[2:] == big.alpha.shape[2:] == (32, 34)
+    assert np.corrcoef(big.pixels.ravel(), resized(pixels[0], (32, 34)).ravel())[0, 1] > 0.7
 
 
 def test_simulating_crops_to_a_size_that_comes_back(command):

@@ -166,6 +166,10 @@ def test_any_size_and_channels_suit_any_model(tmp_path, solver, channels, shape)
     with torch.inference_mode():  # as scripts do, though the samplers need gradients
         image = gsnr.restore(operator(truth), operator, **options).image
     assert (image.shape, image.dtype) == (shape, np.float64)
+    assert np.isfinite(image).all()
+    # An untrained model knows nothing, so only the measurements can have led here.
+    other = gsnr.restore(operator(1 - truth), operator, **options).image
+    assert np.vdot(operator(image - other), operator(2 * truth - 1)) > 0
 
 
 def test_mistakes_name_their_remedy(tmp_path):
