@@ -158,9 +158,9 @@ class Restoring:
                 parts = _as_saved(staged["result"], measured, restorer, parts)
             if errors:
                 scale = picture.count_scale if stored is not picture else 1  # a wider type keeps the counts
-                bars = np.broadcast_to(
-                    measured.instrument.framed(result.error_bars) * scale, picture.pixels.shape
-                )
+                bars = measured.instrument.framed(result.error_bars) * scale
+                bars = picture.with_pixels(bars).pixels if bars.ndim == 5 else bars  # a volume's pages
+                bars = np.broadcast_to(bars, picture.pixels.shape)
                 bars_picture = Picture(
                     bars, bars.dtype, metadata=picture.metadata.for_other_values(), colour=picture.colour
                 )
