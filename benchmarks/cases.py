@@ -1,5 +1,6 @@
-"""The seven restoration tasks that quality is measured on: the middle 256x256 of six pictures each."""
+"""What quality is measured on: seven tasks on the middle 256x256 of six pictures, and three whole sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def _rounded(y: np.ndarray) -> np.ndarray:
 def _reduced_by_pillow(x: np.ndarray) -> np.ndarray:
     planes = (Image.fromarray(np.uint8(np.rint(plane * 255))) for plane in x)
     return np.stack(
-        [plane.resize((SIDE // 4,) * 2, Image.Resampling.BICUBIC) for plane in planes]
+        [plane.resize((plane.width // 4, plane.height // 4), Image.Resampling.BICUBIC) for plane in planes]
     ) / np.float32(255)
 
 
@@ -83,3 +84,37 @@ def load(data: Path, name: str, folder: str | None = None, others: bool = False)
             sampled = np.fft.fftshift(loadmat(data / "mri" / "mask_20.mat")["mask_matrix"])
             operator = gsnr.KSpace(shape, sampled, real=True)
     return Case(operator, truths, [operator(x) if grey else _rounded(operator(x)) for x in truths])
+
+
+def _whole(folder: Path, mode: str) -> list[np.ndarray]:
+    pictures = (Image.open(file).convert(mode) for file in sorted(folder.glob("*.png")))
+    return [np.atleast_3d(picture).transpose(2, 0, 1) / np.float32(255) for picture in pictures]
+
+
+def whole_sets(data: Path) -> dict[str, tuple[list[Case], Callable[[np.ndarray, np.ndarray], float]]]:
+    """A case for each picture of a set, and the score of an estimate against its truth."""
+
+    def enlarging(x: np.ndarray) -> Case:
+        x = x[:, : x.shape[1] // 4 * 4, : x.shape[2] // 4 * 4]
+        return Case(gsnr.Downsample(x.shape, 4), [x], [_reduced_by_pillow(x)])
+
+    def luma(*pair: np.ndarray) -> float:
+        weights = np.array([65.481, 128.553, 24.966]) / 255  # BT.601, in its studio range
+        return gsnr.psnr(*(np.tensordot(weights, _rounded(x), 1)[4:-4, 4:-4] for x in pair))
+
+    def demosaicing(x: np.ndarray) -> Case:
+        return Case(operator := gsnr.Bayer(x.shape), [x], [operator(x)])
+
+    def sensing(x: np.ndarray) -> Case:
+        padded = np.pad(x, [(0, 0), *((0, -side % 33) for side in x.shape[1:])])
+        operator = gsnr.Matrix(loadmat(data / "cs" / "phi_0_10_1089.mat")["phi"], padded.shape, block=33)
+        return Case(operator, [x], [operator(padded)])
+
+    def framed(estimate: np.ndarray, x: np.ndarray) -> float:
+        return gsnr.psnr(estimate[:, : x.shape[1], : x.shape[2]].clip(0, 1), x)
+
+    return {
+        "set5": (list(map(enlarging, _whole(data / "set5", "RGB"))), luma),
+        "mcmaster": (list(map(demosaicing, _whole(data / "mcmaster", "RGB"))), framed),
+        "set11": (list(map(sensing, _whole(data / "set11", "L"))), framed),
+    }

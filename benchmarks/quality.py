@@ -1,6 +1,6 @@
 """Quality and speed beside the peers, and what each part adds.
 
-python benchmarks/quality.py DATA [peer] [parts] [effort] [weights] [others] [interpolation] [tv]
+python benchmarks/quality.py DATA [SECTION ...]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import deepinv
 import numpy as np
 import torch
-from cases import FOLDERS, SIDE, Case, load
+from cases import FOLDERS, SIDE, Case, load, whole_sets
 from PIL import Image
 
 import gsnr
@@ -102,14 +102,42 @@ def parts(data: Path) -> None:
     _table(data, columns)
 
 
-def effort(data: Path) -> None:
-    print(f"{'case':<12}    fast dB, s default dB, s    best dB, s   (seconds a picture)")
-    for name in FOLDERS:
+def _timed_table(data: Path, columns: dict[str, dict], names=FOLDERS) -> None:
+    print(f"{'dB, s':<12}" + "".join(f"{title:>15}" for title in columns))
+    for name in names:
         case = load(data, name)
         gsnr.restore(case.measurements[0], case.operator, effort="fast")
-        runs = (timed(partial(case.restored, effort=one)) for one in ("fast", "default", "best"))
-        cells = (f"{case.psnr(images):8.2f}{seconds / len(images):6.2f}" for images, seconds in runs)
+        runs = (timed(partial(case.restored, **options)) for options in columns.values())
+        cells = (f"{case.psnr(images):9.2f}{seconds / len(images):6.2f}" for images, seconds in runs)
         print(f"{name:<12}" + "".join(cells), flush=True)
+
+
+def effort(data: Path, names=FOLDERS) -> None:
+    _timed_table(data, {one: {"effort": one} for one in ("fast", "default", "best")}, names)
+
+
+def term(data: Path, names=FOLDERS) -> None:
+    """The same networks and solver with no term, the grid's term, and the picture's own graph."""
+    for name in names:
+        # After a trained predictor the term is on whenever a solver runs.
+        steps, grid = (2, {}) if name in ("sr-box", "sr-bicubic", "bayer") else (10, {"graph": "plate"})
+        columns = {
+            "no term": {"steps": steps, "term": False},
+            "grid": {"steps": steps} | grid,
+            "own graph": {"steps": steps, "graph": "own"},
+            "twice the steps": {"steps": 2 * steps, "term": False},
+        }
+        _timed_table(data, columns, [name])
+
+
+def sets(data: Path) -> None:
+    """Whole test sets, scored as the papers on each task score them."""
+    for name, (cases, measure) in whole_sets(data).items():
+        scores = {
+            one: np.mean([measure(case.restored(effort=one)[0], case.truths[0]) for case in cases])
+            for one in ("default", "best")
+        }
+        print(f"{name:<12}" + "".join(f"{one:>9}{score:7.2f}" for one, score in scores.items()), flush=True)
 
 
 def weights(data: Path) -> None:
@@ -216,7 +244,8 @@ def tv(data: Path) -> None:
 
 if __name__ == "__main__":
     sections = {
-        section.__name__: section for section in (peer, parts, effort, weights, others, interpolation, tv)
+        section.__name__: section
+        for section in (peer, parts, effort, term, sets, weights, others, interpolation, tv)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
