@@ -104,37 +104,15 @@ class Reconstructor:
         """`y` is measurements over `levels.unit`, of whole pictures or of a tile with these `sides`."""
         settings, scene, model = self._settings, self._at_levels(sides, levels), self.predictor(levels)
         y = scene.extend(y if self.denoiser is None else single(y))  # a network is no more precise
-        operator = scene.operator
-        name = settings.solver if isinstance(settings.solver, str) else "own"
-        alone = model and (model.validation.get("alone") or settings.effort == "fast") and levels.white
-        if alone and _ASK_FOR_NO_SOLVER.issuperset(settings.given):
-            name = "none"
-        situation = Situation(
-            solver=name,
-            penalty=settings.penalty,
-            classic=settings.denoiser in ("tv", "wavelet") or isinstance(settings.denoiser, TV | Wavelet),
-            trained_inside=bool(self.denoiser and self.denoiser.kind == "ar")
-            and settings.denoiser_scale == 1,
-            errors=(settings.term and model and model.validation.get("errors")) or {},
-            only_noise=operator.is_identity and levels.white and settings.steps is None,
-            operator=operator,
-            emission=levels.emission,
-        )
-        recipe = recipe_for(situation)
+        operator, situation = scene.operator, self._situation(scene.operator, levels, model)
+        name, recipe = situation.solver, recipe_for(situation)
         if recipe.accelerated and model is None:
             prediction = back_projected(scene, y, levels)
         elif operator.structure.kspace and model is None:
             prediction = sparse_in_wavelets(scene, y, levels)
         else:
             prediction = self._predict(self._scene(sides).operator, scene, y, levels, model)
-        schedule = recipe.schedule(operator, levels, name)
-        if recipe.unrolled and self.denoiser and (steps := self.denoiser.training.get("solver_steps")):
-            schedule = replace(
-                schedule, steps=steps["local" if self._operator.structure.averages else "global"]
-            )
-        if settings.effort == "fast":
-            schedule = replace(schedule, steps=math.ceil(schedule.steps / 2))
-        schedule = schedule.overridden(settings.strength and settings.strength / levels.unit, settings.steps)
+        schedule = self._schedule(recipe, situation, levels)
         solver, words = self._solver(name, recipe, schedule, prediction)
         term, term_words = (
             (None, "none") if solver is None else self._terms(prediction, recipe.smooths, schedule.variance)
@@ -148,6 +126,30 @@ class Reconstructor:
         problem = Problem(Fidelity(operator, y, Sensor(noise=levels.noise)), term, schedule.variance, QUICK)
         choices = {"predictor": model.name if model else prediction.name, **words, "term": term_words}
         return Setup(**vars(prediction), problem=problem, solver=solver, choices=choices)
+
+    def _situation(self, operator: Operator, levels: Levels, model: Model | None) -> Situation:
+        settings, denoiser = self._settings, self.denoiser
+        name = settings.solver if isinstance(settings.solver, str) else "own"
+        alone = model and (model.validation.get("alone") or settings.effort == "fast") and levels.white
+        return Situation(
+            solver="none" if alone and _ASK_FOR_NO_SOLVER.issuperset(settings.given) else name,
+            penalty=settings.penalty,
+            classic=settings.denoiser in ("tv", "wavelet") or isinstance(settings.denoiser, TV | Wavelet),
+            trained_inside=bool(denoiser and denoiser.kind == "ar") and settings.denoiser_scale == 1,
+            errors=(settings.term and model and model.validation.get("errors")) or {},
+            only_noise=operator.is_identity and levels.white and settings.steps is None,
+            operator=operator,
+            emission=levels.emission,
+        )
+
+    def _schedule(self, recipe: Recipe, situation: Situation, levels: Levels) -> Schedule:
+        """The recipe's, with the steps that the denoiser was trained for, and then as the user wants it."""
+        settings, schedule = self._settings, recipe.schedule(situation.operator, levels, situation.solver)
+        steps = schedule.steps
+        if recipe.unrolled and self.denoiser and (trained := self.denoiser.training.get("solver_steps")):
+            steps = trained["local" if self._operator.structure.averages else "global"]
+        steps = settings.steps or math.ceil(steps / (2 if settings.effort == "fast" else 1))
+        return schedule.overridden(settings.strength and settings.strength / levels.unit, steps)
 
     def _predict(
         self, operator: Operator, scene: Scene, y: Tensor, levels: Levels, model: Model | None
