@@ -11,6 +11,7 @@ from torch import Tensor
 
 SIDE, _STRIDE, _NEIGHBOURS, _REACH = 6, 4, 32, 16
 _CELL = 4  # reference patches along each side of a square whose members search one window together
+_AT_ONCE = 48  # groups; their patches stay in the cache
 
 
 def _patches(x: Tensor) -> Tensor:
@@ -60,27 +61,30 @@ def _groups(x: Tensor) -> Tensor:
     return torch.cat(groups)
 
 
+def _members(patches: Tensor, groups: Tensor) -> Tensor:
+    """Each group's patches, less their common level."""
+    members = patches.index_select(0, groups.flatten()).view(*groups.shape, -1)
+    return members.sub_(members.mean((1, 2), keepdim=True))
+
+
+def _laplacians(members: Tensor, strength: float) -> Tensor:
+    """I − G (G + s² I)⁻¹ for each group."""
+    identity = torch.eye(members.shape[1]).to(members)
+    return torch.baddbmm(identity, members, members.mT, alpha=1 / (members.shape[2] * strength**2)).inverse()
+
+
 class PatchSmoother:
     """I − L, for the graph of a picture `x` (C, H, W) in which differences under `strength` are noise."""
 
     def __init__(self, x: Tensor, strength: float) -> None:
-        self._groups, self._count = _groups(x), math.prod(side - SIDE + 1 for side in x.shape[1:])
-        members = self._members(x)
-        identity = torch.eye(members.shape[1]).to(x)
-        gram = members @ members.mT / (members.shape[2] * strength**2)
-        self._smoothers = identity - torch.linalg.inv(gram + identity)
-        uses = self._groups.flatten().bincount(minlength=self._count).to(x)
+        groups, patches = _groups(x), _patches(x)
+        parts = groups.split(_AT_ONCE if x.is_cpu else len(groups))
+        self._parts = [(part, _laplacians(_members(patches, part), strength)) for part in parts]
+        uses = groups.flatten().bincount(minlength=len(patches)).to(x)
         self._cover = _summed(uses[:, None].expand(-1, SIDE**2), x)
 
-    def _members(self, x: Tensor) -> Tensor:
-        """Each group's patches, less their common level."""
-        members = _patches(x).index_select(0, self._groups.flatten()).view(*self._groups.shape, -1)
-        return members - members.mean((1, 2), keepdim=True)
-
     def __call__(self, x: Tensor) -> Tensor:
-        members = self._members(x)
-        changes = (self._smoothers @ members - members).flatten(0, 1)
-        total = changes.new_zeros(self._count, changes.shape[1]).index_add_(
-            0, self._groups.flatten(), changes
-        )
-        return x + _summed(total, x) / self._cover
+        total = torch.zeros_like(patches := _patches(x))
+        for groups, laplacians in self._parts:
+            total.index_add_(0, groups.flatten(), (laplacians @ _members(patches, groups)).flatten(0, 1))
+        return x - _summed(total, x) / self._cover
