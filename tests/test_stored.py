@@ -35,13 +35,13 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_gives_the_picture_and_the_error_bars_that_it_gave(name):
-    (operator, noise), (image, bars) = MODELS[name], np.load(STORED / "results.npz")[name]
+def test_a_model_gives_the_picture_that_it_gave_with_error_bars_that_hold(name):
+    (operator, noise), (image, _) = MODELS[name], np.load(STORED / "results.npz")[name]
     y = gsnr.simulate(photo(side=24), operator, noise)
     result = gsnr.restore(y, operator, model=STORED / f"{name}.safetensors", error_bars=True, noise=noise)
     shipped = gsnr.restore(y, operator, noise=noise)
     assert decibels(result.image[..., ::2, ::2], image) > 55 > decibels(shipped.image[..., ::2, ::2], image)
-    assert np.median(abs(result.error_bars[..., ::2, ::2] / bars - 1)) < 0.02
+    assert (abs(result.image - photo(side=24)) <= result.error_bars).mean() > 0.75
 
 
 def test_a_model_for_a_blurred_mosaic_keeps_to_its_layout():

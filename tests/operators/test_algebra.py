@@ -97,9 +97,8 @@ def test_a_class_name_decides_nothing(name):
     half = torch.arange(48) % 2 == 0
     named, other = (type(each, (gsnr.Operator,), methods)(SHAPE, (3, 48, 24)) for each in (name, "Mine"))
     y = named(photo(side=48))
-    assert np.array_equal(gsnr.restore(y, named, steps=2).image, gsnr.restore(y, other, steps=2).image)
-    with pytest.raises(gsnr.InputError, match="no error bars"):
-        gsnr.restore(y, named, error_bars=True)
+    first, second = (gsnr.restore(y, one, steps=2, error_bars=True) for one in (named, other))
+    assert np.array_equal([first.image, first.error_bars], [second.image, second.error_bars])
 
 
 @pytest.mark.parametrize("denoiser", ["auto", "tv"])

@@ -154,7 +154,6 @@ def test_a_computed_psf_is_left_alone():
     [
         (lambda: gsnr.Blur((32, 32), PSF), "needs a volume"),
         (lambda: gsnr.Blur((2, 32, 32), PSF), "over twice as large"),
-        (lambda: gsnr.restore(STACK, BLUR, error_bars=True), "not calibrated for volumes"),
         (lambda: gsnr.restore(STACK, BLUR, solver="dip"), "flat pictures"),
         (lambda: gsnr.restore(STACK.T, BLUR), "shape"),
         (lambda: gsnr.Blur((1, 1024, 2048, 2048), PSF), "past the limit"),

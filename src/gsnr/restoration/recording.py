@@ -16,7 +16,7 @@ from gsnr.operators.base import Operator, measured_share
 from gsnr.sensors import jpeg
 from gsnr.sensors.curves import Anscombe, Curve
 from gsnr.sensors.sensor import PerChannel, Sensor
-from gsnr.sensors.variance import curve_of
+from gsnr.sensors.variance import curve_of, even_noise
 
 
 def on_measurements(value: PerChannel, operator: Operator, like: Tensor) -> Tensor | float:
@@ -73,6 +73,13 @@ class Recording:
         if self.least is None:
             return None
         return self.coding.encode(torch.tensor((self.least - self.origin) / self.levels.unit)).item()
+
+    @property
+    def doubt(self) -> float:
+        """The share of the contrast that is taken for noise, but is the instrument's error."""
+        rounding = jpeg.rounding_noise(self.sensor.jpeg) / self.levels.unit if self.sensor.jpeg else 0.0
+        excess = self.levels.noise**2 - even_noise(self.scaled) ** 2 - rounding**2
+        return math.sqrt(max(excess, 0)) / self.levels.contrast
 
     def loosened(self, doubt: float) -> Recording:
         """With more noise, for an instrument whose error is worth this share of the contrast."""

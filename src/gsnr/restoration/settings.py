@@ -29,6 +29,7 @@ _CHOICES = {
 }
 OF_THE_TERM = ("graph", "modes", "backend", "gamma", "gamma_graph", "penalty")
 _OF_THE_DENOISER = ("denoiser", "strength", "equivariant", "denoiser_scale")
+_TUNING = {"solver", "steps", "tolerance", "term", *OF_THE_TERM, *_OF_THE_DENOISER} - {"denoiser"}
 
 
 def silent(done: float) -> None:
@@ -201,6 +202,16 @@ class Settings:
         if isinstance(noise := self.sensor.noise, tuple) or self.sensor != Sensor(noise=noise):
             raise InputError("only restore and simulate take a whole sensor; give one number as the noise")
         return noise
+
+    @property
+    def tuned(self) -> bool:
+        """Whether the user has a hand in the solver or the term."""
+        return not _TUNING.isdisjoint(self.given)
+
+    @property
+    def ties_pixels(self) -> bool:
+        """Whether a count of modes, or a user's own Laplacian, speaks of the whole picture."""
+        return isinstance(self.modes, int) or hasattr(self.graph, "shape")
 
     @property
     def ties_channels(self) -> bool:

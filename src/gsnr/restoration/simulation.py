@@ -1,5 +1,7 @@
 """Simulated measurements."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,7 +24,7 @@ def add_noise(y: Tensor, operator: Operator, noise: float, generator: torch.Gene
     return y if operator.structure.observed is None else y * operator.structure.observed.like(y)
 
 
-def _recorded(light: Tensor, operator: Operator, sensor: Sensor, generator: torch.Generator) -> Tensor:
+def recorded(light: Tensor, operator: Operator, sensor: Sensor, generator: torch.Generator) -> Tensor:
     """What a `sensor` makes of the `light` that reaches it."""
     given = {name: on_measurements(value, operator, light) for name, value in sensor.numbers().items()}
     y, counts = light, bool(np.any(sensor.gain or 0))
@@ -34,8 +36,9 @@ def _recorded(light: Tensor, operator: Operator, sensor: Sensor, generator: torc
         y = y + given["noise"] * add_noise(torch.zeros_like(y), operator, 1.0, generator)
     y = y + given["offset"] if "offset" in given else y
     y = SRGB().encode(y) if sensor.light == "linear" else y
-    y = y.clamp(min=given.get("black", 0)) if counts or "black" in given else y
-    y = y.clamp(max=given["saturation"]) if "saturation" in given else y
+    if not y.is_complex():
+        y = y.clamp(min=given.get("black", 0 if counts else -math.inf))
+        y = y.clamp(max=given.get("saturation", math.inf))
     return y if operator.structure.observed is None else y * operator.structure.observed.like(y)
 
 
@@ -64,4 +67,4 @@ def simulate(
     light = operator(SRGB().decode(pictures) if sensor.light == "linear" else pictures)
     sensor.check(operator.space.channels, light.is_complex())
     batch = light.reshape(-1, *operator.measured_shape)
-    return like(_recorded(batch, operator, sensor, torch.Generator().manual_seed(seed)).view(light.shape), x)
+    return like(recorded(batch, operator, sensor, torch.Generator().manual_seed(seed)).view(light.shape), x)

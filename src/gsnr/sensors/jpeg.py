@@ -69,6 +69,22 @@ def precision(jpeg: Compression, channels: int, noise: float, origin: Sequence[i
     return apply
 
 
+def compressed(y: Tensor, jpeg: Compression, origin: Sequence[int]) -> Tensor:
+    """Pictures (B, C, h, w) as a decoder returns them from this compression. A block starts at `origin`."""
+    mixing, cells = _components(jpeg, y.shape[1])
+    basis, planes = torch.from_numpy(_BASIS).to(y), []
+    components = mix_channels(mixing, y.clamp(0, 1) - 128 / 255).split(1, 1)
+    for plane, table, cell in zip(components, jpeg.tables, cells, strict=False):
+        pads = _padding(plane.shape[-2:], origin, [_SIDE * step for step in cell])
+        samples = functional.avg_pool2d(functional.pad(plane, pads, "replicate"), cell)
+        steps = y.new_tensor(table.reshape(-1, 1) / 255)
+        blocks = basis.T @ ((basis @ functional.unfold(samples, _SIDE, stride=_SIDE) / steps).round() * steps)
+        samples = functional.fold(blocks, samples.shape[-2:], _SIDE, stride=_SIDE)
+        plane = functional.interpolate(samples, scale_factor=cell, mode="bilinear")
+        planes.append(functional.pad(plane, [-pad for pad in pads]))
+    return (mix_channels(mixing.inverse(), torch.cat(planes, 1)) + 128 / 255).clamp(0, 1)
+
+
 def noise_behind(y: Tensor, jpeg: Compression) -> float:
     """The white noise on a picture (C, h, w) before it was compressed, which hid the finest of it.
 

@@ -33,7 +33,6 @@ from gsnr.training.validation import Crops, validated
 KINDS = ("auto", "predictor", "denoiser", "ar")
 NETWORKS = ("compact", "unet", "lip-dncnn", "spectrum")
 DEFAULT_MINUTES = 10.0
-_FITTED_PICTURES = 48  # of the training ones, for the shape of the error bars
 _RATE, _FINE_TUNING_RATE = 3e-3, 1.5e-3
 
 
@@ -160,7 +159,7 @@ def train(
         raise InputError(f"a fitted spectrum is a predictor, not a {kind}; choose another network or kind")
     levels = _noise_range(noise)
     kept, held = split(as_pictures(pictures, operator), validation, seed)
-    held_out, trained_on = (Crops.of(part, operator, levels) for part in (held, kept[:_FITTED_PICTURES]))
+    held_out = Crops.of(held, operator, levels)
     instrument, about = operator.settings(), {"symmetries": [0], "channels": operator.space.channels}
     model = Model(kind, None, None, {"a": 0.1}, about)
     with distributed.joined(pick_device(device).type), seeded(seed):
@@ -196,4 +195,4 @@ def train(
     symmetries = ([0, 1, 2, 3] if examples.turns else [0, 4]) if operator.structure.symmetric else [0]
     about = model.training | {"symmetries": symmetries}
     model = replace(model, operator=None if kind == "denoiser" else instrument, training=about)
-    return validated(model, trained_on, held_out)
+    return validated(model, held_out)

@@ -1,6 +1,6 @@
-"""What held-out pictures say of a trained model: its errors, its weight and its error bars."""
+"""What held-out pictures say of a trained model: its errors and its weight."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,6 @@ from gsnr.restoration.restorer import Restorer
 from gsnr.restoration.simulation import simulate
 from gsnr.restoration.terms import term_graph
 from gsnr.training.examples import fitting
-from gsnr.uncertainty.error_bars import Case, calibrate
 
 _SIDE = 192
 _BANDS = 12
@@ -66,11 +65,6 @@ class Crops:
         pairs = list(zip(self.truths, self.measurements, strict=True))[:count]
         return float(np.mean([psnr(restorer(y).image, x, self.peak) for x, y in pairs]))
 
-    def cases(self, model: Model) -> Iterator[Case]:
-        restorer = Restorer(self.operator, model=model)
-        for x, y in zip(self.truths, self.measurements, strict=True):
-            yield Case(x, restorer.solve(setup := restorer.prepare(y)), setup)
-
 
 def _mode_errors(model: Model, held_out: Crops) -> dict[str, Any]:
     """The variance of the prediction's error over contrast², on average and in bands of graph frequency."""
@@ -111,15 +105,8 @@ def tuned(model: Model, held_out: Crops) -> Model:
     return replace(best, validation=best.validation | {"alone": alone})
 
 
-def validated(model: Model, trained_on: Crops, held_out: Crops) -> Model:
+def validated(model: Model, held_out: Crops) -> Model:
     """The model with all that `restore` reads of its validation, and its score beside the default's."""
     model = tuned(model, held_out) if model.kind == "predictor" else model
-    cases = list(held_out.cases(model))
-    found: dict[str, Any] = {
-        "pictures": len(cases),
-        "psnr": float(np.mean([psnr(case.result[0], case.truth, held_out.peak) for case in cases])),
-        "default_psnr": held_out.score(),
-    }
-    if not held_out.operator.space.is_volume:
-        found["error_bars"] = calibrate(trained_on.cases(model), cases, held_out.operator)
-    return replace(model, validation=model.validation | found)
+    scores = {"psnr": held_out.score(model=model), "default_psnr": held_out.score()}
+    return replace(model, validation=model.validation | {"pictures": len(held_out.truths)} | scores)
