@@ -48,7 +48,7 @@ def train(
     noise_up_to
         Train for every noise level from --noise up to this one.
     validation
-        The share of pictures held out, to weigh the term and to calibrate error bars.
+        The share of pictures held out, to weigh the term and to score the model.
     from_scratch
         Do not start from the shipped weights.
     seed

@@ -138,7 +138,6 @@ class Operator(ABC):
     direct = False  # `inverse` is a closed form
     tolerance = 1e-14  # the relative accuracy that iterating on it can reach
     threshold = 0.0  # directions weaker than this share of ‖H‖ count as unseen; at 0 the null space is exact
-    family: str | None = None  # the instruments with which it shares the calibration of error bars
 
     def __init__(
         self, shape: Shape, measured_shape: Sequence[int], structure: Structure | None = None
@@ -371,7 +370,7 @@ class Product(Operator):
         if first.complex_measurements and last.complex_measurements and not outer.space.is_complex:
             raise InputError("the left operator takes real pictures, but the right one gives complex ones")
         super().__init__(inner.space, outer.measured_shape, structure)
-        self.family, self.blind = f"{outer.family} @ {inner.family}", inner.blind
+        self.blind = inner.blind
         self.tolerance = max(outer.tolerance, inner.tolerance)
 
     def forward(self, x: Tensor) -> Tensor:

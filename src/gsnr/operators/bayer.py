@@ -41,7 +41,7 @@ class Bayer(Operator):
         The colours of the top-left 2x2: RGGB, BGGR, GRBG or GBRG.
     """
 
-    direct, norm, family = True, 1.0, "bayer"
+    direct, norm = True, 1.0
 
     def __init__(self, shape: Shape, pattern: str = "RGGB") -> None:
         space = Space.real_planes(shape)

@@ -44,8 +44,6 @@ class Blur(Convolution):
         and elsewhere it is 0.05.
     """
 
-    family = "blur"
-
     def __init__(
         self, shape: Shape, psf: Data | str, border: str = "unknown", threshold: float | None = None
     ) -> None:
@@ -114,8 +112,6 @@ class Downsample(Convolution):
         the frame. One whose sides have the parity of `scale` is centred on the block. "auto" leaves it to
         `restore` to estimate how much blurrier than bicubic it is.
     """
-
-    family = "downsample"
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A subclass's constructor takes arguments of its own, which `__new__` must not read."""

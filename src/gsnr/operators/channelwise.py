@@ -43,7 +43,7 @@ class ByChannel(Operator):
         )
         space = replace(first.space, shape=(count, *first.space.sides), colour=False)
         super().__init__(space, (count, *first.measured_shape[1:]), structure)
-        self.direct, self.family = all(one.direct for one in self._operators), first.family
+        self.direct = all(one.direct for one in self._operators)
         self.threshold = max(one.threshold for one in self._operators)
 
     def _each(self, apply: Callable[[Operator, Tensor], Tensor], x: Tensor) -> Tensor:

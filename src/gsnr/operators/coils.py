@@ -49,8 +49,6 @@ class Coils(Operator):
         them for a ring of loops.
     """
 
-    family = "coils"
-
     def __init__(self, fourier: Fourier, maps: Data | int) -> None:
         if not isinstance(fourier, Fourier):
             raise InputError(f"coils need a KSpace or a Trajectory, not {type(fourier).__name__}")

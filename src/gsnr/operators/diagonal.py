@@ -90,7 +90,7 @@ class Mask(Diagonal):
         (H, W) or (C, H, W), and non-zero where a pixel was measured. For a volume, (Z, Y, X) or (C, Z, Y, X).
     """
 
-    family, ill_conditioned = "mask", False
+    ill_conditioned = False
 
     def __init__(self, shape: Shape, known: Data) -> None:
         space = Space.of(shape)

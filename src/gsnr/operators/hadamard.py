@@ -43,7 +43,7 @@ class Hadamard(Operator):
         changes down. "sylvester" takes the leading rows of `scipy.linalg.hadamard(H * W)`.
     """
 
-    direct, norm, family = True, 1.0, "hadamard"
+    direct, norm = True, 1.0
 
     def __init__(self, shape: Shape, ratio: float, order: str = "sequency") -> None:
         check_choice("Hadamard order", order, ORDERS)

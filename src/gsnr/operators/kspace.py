@@ -39,7 +39,7 @@ class KSpace(Fourier):
         Whether the pictures are real, not complex.
     """
 
-    direct, family = True, "kspace"
+    direct = True
 
     def __init__(self, shape: Shape, sampled: Data, real: bool = False) -> None:
         space = replace(Space.of(shape), is_complex=not real)

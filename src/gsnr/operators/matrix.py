@@ -116,10 +116,6 @@ class Matrix(Operator):
         tiles = tiles.unflatten(-3, (self.shape[-2] // self._tile[0], -1)).transpose(-3, -2)
         return tiles.flatten(-2).flatten(-3, -2)
 
-    @property
-    def family(self) -> str:  # type: ignore[override]
-        return "block matrix" if self.structure.period > 1 and not self.ill_conditioned else "matrix"
-
     def forward(self, x: Tensor) -> Tensor:
         y = self._entries.times(self._vectors(x))
         return torch.complex(*y.chunk(2, -1)) if self._entries.is_complex else y

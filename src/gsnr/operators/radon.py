@@ -62,7 +62,7 @@ class Radon(Operator):
         the views do. At 0 the null space is exact, which only small pictures allow.
     """
 
-    family, tolerance = "radon", 1e-12
+    tolerance = 1e-12
 
     def __init__(
         self,

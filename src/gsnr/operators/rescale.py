@@ -25,8 +25,6 @@ class Rescale(Operator):
     `downsample` makes the instrument of a whole scale.
     """
 
-    family = "downsample"
-
     def __init__(
         self, space: Space, scale: float, name: str | None, downsample: Callable[..., Operator]
     ) -> None:

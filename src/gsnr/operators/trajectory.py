@@ -62,7 +62,7 @@ class Trajectory(Fourier):
         Whether the pictures are real, not complex.
     """
 
-    family, tolerance = "trajectory", 1e-12
+    tolerance = 1e-12
     doubt = "the shape is large enough to hold the object"
 
     def __init__(self, shape: Shape, positions: Data, real: bool = False) -> None:
