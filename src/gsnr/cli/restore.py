@@ -146,6 +146,8 @@ class Restoring:
         )
         pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
         result = restorer(pages, progress, measured.sensor)
+        if errors and is_raw(task.source):
+            result = replace(result, error_bars=_developed_bars(measured, result))
         picture = self._with_alpha(measured, measured.finish(result.image), result)
         picture = picture.with_metadata(history=self._history)
         stored, notes = _stored(picture, task.outputs["result"], result, self._floats)
@@ -216,13 +218,9 @@ class Restoring:
                 raise InputError("--save-psf needs --blur or --kernel auto; add one, or drop it")
             if not _holds_counts(psf) and psf.suffix.lower() != ".npy":
                 raise InputError(f"a PSF is floats, which {psf} cannot hold; write .tif or .npy")
-        if bars := task.outputs.get("error_bars"):
-            if is_raw(task.source):
-                raise InputError(
-                    "error bars do not survive a RAW file's colour conversion; drop --error-bars"
-                )
-            if not _holds_counts(bars) and bars.suffix.lower() != ".npy":
-                raise InputError(f"error bars are floats, which {bars} cannot hold; write .tif or .npy")
+        bars = task.outputs.get("error_bars")
+        if bars and not _holds_counts(bars) and bars.suffix.lower() != ".npy":
+            raise InputError(f"error bars are floats, which {bars} cannot hold; write .tif or .npy")
 
     def _restorer(self, *key: Any) -> gsnr.Restorer:
         if not hasattr(self._threads, "restorer"):
@@ -243,6 +241,16 @@ def _new_restorer(
         operator = operator.with_channels(3, colour=False)
     operator = operator if gaps is None else around_gaps(operator, gaps)
     return gsnr.Restorer(operator, denoise=instrument.denoise, error_bars=error_bars, **options)
+
+
+def _developed_bars(measured: Measured, result: gsnr.Result) -> np.ndarray:
+    """Through a RAW file's colour conversion, in which the errors of its three colours add as independent."""
+
+    def change(colour: np.ndarray) -> np.ndarray:
+        step = result.error_bars * colour[:, None, None]
+        return (measured.finish(result.image + step).pixels - measured.finish(result.image - step).pixels) / 2
+
+    return np.sqrt(sum(change(colour) ** 2 for colour in np.eye(3, dtype=np.float32)))
 
 
 def _psf_picture(parts: Sequence[gsnr.Result], dimensions: int) -> Picture:
