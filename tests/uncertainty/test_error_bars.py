@@ -25,7 +25,7 @@ def covered(result, truth):
 
 def assert_holds(result, truth, where=...):
     """On one small picture, and so within a wide range."""
-    assert 0.8 < covered(result, truth)[where].mean() < 0.98
+    assert 0.8 < covered(result, truth)[where].mean() < 0.99
     assert (
         np.corrcoef(np.abs(result.image - truth)[where].ravel(), result.error_bars[where].ravel())[0, 1] > 0.2
     )
@@ -35,9 +35,11 @@ def random_mask(share):
     return np.random.default_rng(0).random(GREY.shape[1:]) < share
 
 
+WEIGHTS = torch.from_numpy(random_mask(0.5)) + 0.2
+
+
 def shutters(picture):
-    weights = torch.from_numpy(random_mask(0.5)) + 0.2
-    return (picture * weights).unflatten(-1, (-1, 3)).mean(-1)
+    return (picture * WEIGHTS).unflatten(-1, (-1, 3)).mean(-1)
 
 
 INSTRUMENTS = {

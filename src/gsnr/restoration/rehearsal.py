@@ -22,8 +22,8 @@ _LEAST_SIDE = 16
 _UNSEEN = 1e-3  # of ‖H‖
 _ROUND_OFF = 1e-6  # of the white level: the width on a value that was measured without noise
 _LOUDER = 1.05  # than its estimate, a noise may well be
-_HIDDEN = 1.3  # a PSF that was estimated from the data fits them this much better than it deserves
-_MOST_PSF_ERROR = 0.7  # of each tap
+_HIDDEN = 1.5  # a PSF that was estimated from the data fits them this much better than it deserves
+_MOST_PSF_ERROR = 0.7  # of its norm
 _GRAIN = 0.1  # of the noise: texture this faint may be anywhere, and no result shows it
 _PROBES = 4
 
@@ -49,9 +49,13 @@ def _with_another_psf(operator: Operator, doubt: float, generator: torch.Generat
     """With a PSF that may as well be the true one, if its error is worth this share of the contrast."""
     if not doubt or (psf := operator.psf) is None:
         return operator
-    error = min(doubt / length(psf), _MOST_PSF_ERROR)
-    psf = psf * (error * torch.randn(psf.shape, generator=generator)).exp()
-    return operator.with_psf(psf / psf.sum()) or operator
+    taps = psf.flatten().double()
+    error = taps * torch.randn(len(taps), generator=generator)
+    # It keeps its sum and its centre: a PSF fixes the picture only up to a shift.
+    moments = torch.from_numpy(np.vstack([np.ones(len(taps)), np.indices(psf.shape).reshape(psf.ndim, -1)]))
+    error -= taps * (moments.T @ (moments * taps @ moments.T).pinverse() @ (moments @ error))
+    error *= min(doubt, _MOST_PSF_ERROR * length(taps)) / max(length(error), 1e-6)
+    return operator.with_psf(psf + error.view(psf.shape)) or operator
 
 
 def measured_again(
