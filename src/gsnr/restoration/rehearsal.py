@@ -115,6 +115,6 @@ def error_bars(
         if operator.structure.observed is None and inferred.any():
             level = 1 - (1 - LEVEL) / max(inferred.float().mean().item(), 0.5)
     sensitivity = _sensitivity(operator, single(again.y), generator)
-    pictures = map(single, (u, truth, setup.scene.crop(run.x)))
-    widths = half_widths(*pictures, operator.space, inferred, sensitivity, level)
+    x, truth, restored = map(single, (u, truth, setup.scene.crop(run.x)))
+    widths = half_widths(x, truth, restored, operator.space, inferred, sensitivity, level)
     return widths.clamp_min(_ROUND_OFF) * recording.slope(u)

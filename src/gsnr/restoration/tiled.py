@@ -49,7 +49,7 @@ class Tiled:
     def require_memory(self, in_parts: bool) -> None:
         """Refuse a picture that does not fit, even if it goes `in_parts` of some other kind."""
         space = self._operator.space
-        size = 4 * space.size * _PICTURES_IN_MEMORY[in_parts or self._tiles > 1]
+        size = 4 * space.size * (_PICTURES_IN_MEMORY[in_parts or self._tiles > 1] + self._settings.error_bars)
         if space.is_volume:  # a PSF's margin may dwarf a tile
             scene = (
                 parts[0].stop + more for parts, more in zip(self._spans, self.executor.beyond, strict=True)
