@@ -250,7 +250,7 @@ def _developed_bars(measured: Measured, result: gsnr.Result) -> np.ndarray:
         step = result.error_bars * colour[:, None, None]
         return (measured.finish(result.image + step).pixels - measured.finish(result.image - step).pixels) / 2
 
-    return np.sqrt(sum(change(colour) ** 2 for colour in np.eye(3, dtype=np.float32)))
+    return np.linalg.norm([change(colour) for colour in np.eye(3, dtype=np.float32)], axis=0)
 
 
 def _psf_picture(parts: Sequence[gsnr.Result], dimensions: int) -> Picture:
