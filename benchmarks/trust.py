@@ -36,24 +36,25 @@ def by_fifths(covered: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def error_bars(name: str, arguments: argparse.Namespace) -> str:
-    shares, widths, fifths, seconds = [], [], 0, []
+    shares, widths, fifths, seconds, pooled = [], [], 0, [], []
     for example in islice(CASES[name](arguments.data), arguments.limit):
         restore = partial(
             gsnr.restore, example.y, example.operator, sensor=example.sensor, effort=arguments.effort
         )
         result, spent = timed(partial(restore, error_bars=True))
-        if (
-            len(seconds) < 2
-        ):  # the plain one comes second, so what the first has cached counts against the bars
+        # The plain one comes second, so what the first has cached counts against the bars.
+        if len(seconds) < 2:
             seconds.append((spent, timed(restore)[1]))
         x, bars, truth = map(np.ravel, example.matched(result.image, result.error_bars, example.truth))
         errors = abs(x - truth)
         shares.append((covered := errors <= bars + ROUND_OFF * truth.max()).mean())
         widths.append((bars.mean(), np.quantile(errors, shares[-1])))
+        pooled.append(errors)
         fifths = fifths + by_fifths(covered, truth)
     (ours, constant), least = np.mean(widths, 0), np.nanmin(np.divide(*fifths), 1)
     each = f"{np.mean(shares):.1%} | {min(shares):.0%} to {max(shares):.0%} | {least[0]:.0%}, {least[1]:.0%}"
-    return f"| {name} | {each} | {ours / constant:.2f} | {np.divide(*seconds[-1]):.1f} |"
+    narrower = f"{ours / np.quantile(np.concatenate(pooled), np.mean(shares)):.2f}, {ours / constant:.2f}"
+    return f"| {name} | {each} | {narrower} | {np.divide(*seconds[-1]):.1f} |"
 
 
 def analysis(name: str, data: Path) -> str:

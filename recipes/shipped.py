@@ -2,7 +2,6 @@
 
     python recipes/shipped.py DATA WORK
     python recipes/publish.py DATA WORK
-    python recipes/calibrate.py DATA
 
 docs/recipe.md says what DATA holds. WORK keeps the checkpoints, from which a rerun goes on.
 """

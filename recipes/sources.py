@@ -13,7 +13,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from synthetic import SIDE, resized
 
-HELD_OUT_EVERY = 10  # every tenth file is kept out, for validation and for the size of the error bars
+HELD_OUT_EVERY = 10  # every tenth file is kept out, for validation
 CELL = 16  # the side of the squares among which patches choose their centres
 Made = list[tuple[str, np.ndarray]]  # pictures, each with its kind
 Entry = tuple[str, np.ndarray, np.ndarray]  # a kind, pixels (H, W, 3) in float16, and each cell's weight
