@@ -14,8 +14,8 @@ from scipy.signal import fftconvolve
 from sensors import point_spread
 
 import gsnr
-from gsnr.blind.check import warped
 from gsnr.files.shapes import motion
+from gsnr.linalg.resampling import warped
 
 SIDE = 192
 
@@ -37,7 +37,8 @@ def wrong(data: Path) -> None:
         y = fftconvolve(x[1], psf, "same")[inside] + random.normal(
             0, random.uniform(0.002, 0.01), (SIDE, SIDE)
         )
-        stated = warped(torch.from_numpy(psf), random.uniform(0.75, 1.25), random.uniform(-10, 10))
+        stated = warped(torch.from_numpy(psf), random.uniform(0.75, 1.25), random.uniform(-10, 10), 3)
+        stated = stated.clamp_min(0)
         runs = [(stated, True), (stated, False), (psf, True), (psf, False)]
         images = [gsnr.restore(y, gsnr.Blur(y.shape, one), fixed_psf=fixed).image for one, fixed in runs]
         for name in ("all", kind):

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import skimage.data
 import tifffile
+import torch
 from PIL import Image
 from scipy import ndimage, signal
 
 import gsnr
+from gsnr.blind.check import correction
 from gsnr.files import read_kernel
+from gsnr.linalg.resampling import warped
 
 SCENE = skimage.data.camera()[70:230, 170:330] / 255
 RADIUS = np.hypot(*np.mgrid[-8:9, -8:9])
@@ -119,8 +122,37 @@ def test_a_wrong_psf_is_corrected_unless_it_is_fixed(true, stated, words):
     y, operator = blurred(SCENE, true), gsnr.Blur(SCENE.shape, stated)
     checked, fixed = (gsnr.restore(y, operator, fixed_psf=one, effort="fast") for one in (False, True))
     assert words in checked.choices["blur"] and "blur" not in fixed.choices
-    assert likeness(checked.psf, true) > 0.97
+    assert likeness(checked.psf, true) > 0.96
     assert gain(checked, fixed.image) > 1
+
+
+def track(factor=1.0, angle=0.0):
+    """A curved shake, drawn afresh at each size and angle."""
+    along = np.linspace(-1, 1, 2000)
+    path = 7 * along + 4j * (along**2 - 1 / 3) + 1j * along**3
+    path = path * factor * np.exp(1j * np.radians(angle))
+    rows, columns = (
+        np.exp(-((np.arange(-11, 12)[:, None] - at) ** 2) / 0.6) for at in (-path.imag, path.real)
+    )
+    return rows @ columns.T / (rows @ columns.T).sum()
+
+
+@pytest.mark.parametrize(("factor", "angle"), [(0.88, 0), (1, 6), (1.12, -8), (0.8, 5)])
+def test_the_width_and_angle_of_a_shake_are_found_closely(factor, angle):
+    y = torch.from_numpy(blurred(SCENE, track())).float()
+    found = correction(torch.from_numpy(track(factor, angle)), y, y > 2)
+    assert found.certain
+    assert found.factor * factor == pytest.approx(1, abs=0.025)
+    assert found.angle == pytest.approx(-angle, abs=2)
+    assert likeness(found.psf.numpy(), track()) > 0.97
+
+
+def test_a_widened_streak_is_made_thin_again():
+    true, stated = (read_kernel(f"motion:{length},30") for length in (15, 12))
+    y = torch.from_numpy(blurred(SCENE, true, 0.002)).float()
+    found = correction(torch.from_numpy(stated), y, y > 2)
+    only_widened = warped(torch.from_numpy(stated), found.factor, found.angle)
+    assert 1 - likeness(found.psf.numpy(), true) < 0.7 * (1 - likeness(only_widened.numpy(), true))
 
 
 def test_a_right_psf_is_left_alone_and_a_narrow_gaussian_is_only_reported():

@@ -11,6 +11,7 @@ from torch.nn import functional
 from gsnr.blind.edges import refined_kernel
 from gsnr.graphs.grid import busiest
 from gsnr.linalg.executor import region
+from gsnr.linalg.resampling import warped
 
 _LEAST_SIDE = 44  # of the coarsest picture
 _LEVELS, _SIDE = 7, 288  # each √2 finer than the last; the most of one that is read
@@ -41,17 +42,6 @@ def trimmed(kernel: Tensor, room: int = 0) -> Tensor:
     return functional.pad(kernel, pads) / kernel.sum()
 
 
-def enlarged(kernel: Tensor, factor: float) -> Tensor:
-    """The same blur on pixels that are `factor` times smaller."""
-    for _ in range(2):
-        taps = len(kernel)
-        fine = torch.arange(2 * math.ceil(taps // 2 * factor) + 1) - math.ceil(taps // 2 * factor)
-        kernel = (
-            (1 - (fine[:, None] / factor - (torch.arange(taps) - taps // 2)).abs()).clamp_min(0) @ kernel
-        ).T
-    return kernel / kernel.sum()
-
-
 def _resized(plane: Tensor, factor: float) -> Tensor:
     return functional.interpolate(plane[None, None], scale_factor=factor, mode="bicubic", antialias=True)[
         0, 0
@@ -74,5 +64,5 @@ def free_kernel(plane: Tensor, clipped: Tensor, skipped: int = 0) -> Tensor:
         kernel = refined_kernel(
             small[where], lost[where] < 0.05, kernel / kernel.sum(), _COARSE if left else _FINE
         )
-        kernel = enlarged(trimmed(kernel), 2**0.5) if left else trimmed(kernel)
+        kernel = warped(trimmed(kernel), 2**0.5, order=1) if left else trimmed(kernel)
     return kernel

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.sparse
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from gsnr.linalg.sparse import SparseMap
@@ -76,3 +77,17 @@ def regridded(kernel: Tensor, sides: Sequence[int], new_sides: Sequence[int]) ->
             spread = torch.from_numpy(_weights(2 * reach + 1, places + reach, lanczos, 1).toarray())
             kernel = (kernel.movedim(axis, -1) @ spread.to(kernel)).movedim(-1, axis)
     return kernel
+
+
+def warped(kernel: Tensor, factor: float, angle: float = 0.0, order: int = 5) -> Tensor:
+    """A flat `kernel` widened by `factor` and turned anticlockwise by `angle` degrees.
+
+    The negative lobes of the spline of this `order` stay. Without them the kernel would gain a halo.
+    """
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    back, centre = np.array([[cos, sin], [-sin, cos]]) / factor, np.array(kernel.shape) // 2
+    reach = np.ceil(factor**2 * abs(back) @ centre - 1e-9).astype(int)
+    values = ndimage.affine_transform(
+        kernel.numpy(), back, centre - back @ reach, 2 * reach + 1, order=order, mode="grid-constant"
+    )
+    return torch.from_numpy(values / values.sum())

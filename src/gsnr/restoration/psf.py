@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsnr.blind.check import correction, warped
-from gsnr.blind.pyramid import enlarged
+from gsnr.blind.check import correction
 from gsnr.blind.search import LOST, Finding, found_psf
 from gsnr.errors import InputError
 from gsnr.files.shapes import gaussian
 from gsnr.linalg.arrays import Array, like
 from gsnr.linalg.borders import smooth_fill
+from gsnr.linalg.resampling import warped
 from gsnr.operators.base import Operator
 from gsnr.operators.blur import Blur
 from gsnr.restoration.light import with_light
@@ -26,6 +26,7 @@ from gsnr.space import Space
 
 _MOST_MISSING = 0.2
 _LEAD = {False: 0.2, True: 0.6}  # in a trial, which favours a narrower PSF; the more so behind JPEG
+_LEAD_IF_CERTAIN = -0.3  # the trial then only rules out ringing
 _SLIGHT, _RINGING = torch.from_numpy(gaussian(0.7)), 1.3
 _NEARLY = 0.985  # of white, which JPEG's rounding blurs
 
@@ -75,22 +76,22 @@ def _at_full_size(found: Finding, y: Tensor, operator: Operator) -> Finding:
         return found
     if found.psf.ndim > 2:
         return Finding(None, LOST)
-    psf = enlarged(found.psf.float(), coarser).double()
+    psf = warped(found.psf, coarser, order=1)
     return Finding(psf, f"{found.words}, at 1/{coarser} of the size", max(found.doubt, 0.02))
 
 
 def _checked(psf: Tensor, y: Tensor, operator: Operator, sensor: Sensor, learned: bool) -> Finding | None:
     """The spectrum proposes a change, and a trial restoration has to agree."""
-    if (view := _brightness(y, operator, sensor)) is None or (change := correction(psf, *view)) is None:
+    view, jpeg = _brightness(y, operator, sensor), bool(sensor.jpeg)
+    if view is None or (change := correction(psf, *view, jpeg)) is None:
         return None
     if change.factor > 1 and not change.certain:
         words = f"the data suggest a PSF {change.words}; kept as stated, since the scene itself may be soft"
-        return None if sensor.jpeg else Finding(psf, words)
-    other = warped(psf, change.factor, change.angle)
-    costs = trial_costs(y, operator, sensor, learned, [(psf, sensor.light), (other, sensor.light)])
-    if not costs or costs[0] - costs[1] < (0 if change.certain else _LEAD[bool(sensor.jpeg)]):
+        return None if jpeg else Finding(psf, words)
+    costs = trial_costs(y, operator, sensor, learned, [(psf, sensor.light), (change.psf, sensor.light)])
+    if not costs or costs[0] - costs[1] < (_LEAD_IF_CERTAIN if change.certain else _LEAD[jpeg]):
         return None
-    return Finding(other, f"the data contradict the stated PSF; used one {change.words}", 0.005)
+    return Finding(change.psf, f"the data contradict the stated PSF; used one {change.words}", 0.005)
 
 
 def settled_psf(
