@@ -10,7 +10,7 @@ from gsnr.sensors.photons import photon_noise
 from gsnr.sensors.sensor import Sensor
 
 _CAMERA = 0.15  # the cost by which the coded values must win against a camera's tags
-_CLEAR = 0.15
+_HOPELESS, _CLEAR = -0.04, 0.15
 
 
 def with_light(sensor: Sensor, y: Tensor, operator: Operator, learned: bool) -> Sensor:
@@ -30,12 +30,12 @@ def _acted_on_light(sensor: Sensor, y: Tensor, operator: Operator, learned: bool
         return False
     if psf is None:
         return photograph
-    # A narrow win of linear light is tried again on a larger part, as the other way is the quicker one.
-    for effort in (1, 2):
-        costs = trial_costs(y, operator, sensor, learned, [(psf, "linear"), (psf, "coded")], effort=effort)
+    # The cheapest trial comes first. Linear light is slower to restore, so it must win one clearly, or all.
+    for network, effort, lost in ((False, 1, _HOPELESS), (learned, 1, 0), (False, 2, 0)):
+        costs = trial_costs(y, operator, sensor, network, [(psf, "linear"), (psf, "coded")], effort=effort)
         if not costs:
             return photograph
-        if (lead := costs[1] - costs[0] + _CAMERA * sensor.camera) <= 0:
+        if (lead := costs[1] - costs[0] + _CAMERA * sensor.camera) <= lost:
             return False
         if lead > _CLEAR:
             break

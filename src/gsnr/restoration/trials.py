@@ -51,7 +51,7 @@ def trial_costs(
         return []
     its = replace(sensor.channel(green), light=accounts[0][1], outliers=False)
     recording = record(part, Blur(part.shape[1:], accounts[0][0]), its).loosened(doubt)
-    settings, costs = Settings(steps=effort * _STEPS, denoiser="auto" if learned else "tv"), []
+    settings, costs = Settings(steps=effort * _STEPS, effort="fast", denoiser="auto" if learned else "tv"), []
     for psf, light in accounts:
         blur, its = Blur(part.shape[1:], psf), replace(recording.sensor, light=light, jpeg=None)
         with torch.no_grad():
