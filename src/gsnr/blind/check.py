@@ -15,6 +15,7 @@ from gsnr.linalg.resampling import warped
 
 _FACTORS, _ANGLES = [math.exp(0.075 * step) for step in range(-4, 5)], (-6.0, 0.0, 6.0)
 _CLEARLY = 1.8  # nats
+_SLIGHT = 0.04, 2.0  # of the width, and degrees; a scene alone can suggest this much
 _BEYOND_DOUBT = 6.0, 0.028  # nats, and the share of the misfit that is left
 _BEHIND_JPEG = 9.0  # nats; its blocks leave ripples in the spectrum, which look a little like zeros
 _WIDEST = 1.4  # a factor at the end of the search only says that the scene is unlike a photograph
@@ -93,7 +94,8 @@ def correction(psf: Tensor, plane: Tensor, clipped: Tensor, jpeg: bool = False) 
     gain = spectrum.costs(turned[:1], ANY_SCENE).item() - left
     certain = gain > max(_BEYOND_DOUBT[0], _BEYOND_DOUBT[1] * left) and (lead > _BEHIND_JPEG or not jpeg)
     factor, angle = best if certain else likely
-    if not (certain or lead > _CLEARLY) or not 1 / _WIDEST < factor < _WIDEST:
+    slight = abs(factor - 1) < _SLIGHT[0] and abs(angle) < _SLIGHT[1]
+    if not (certain or (lead > _CLEARLY and not slight)) or not 1 / _WIDEST < factor < _WIDEST:
         return None
     other = warped(psf, factor, angle)
     found = Correction(
