@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch.backends import _get_fp32_precision_state, _set_fp32_precision_state
+from torch.overrides import TorchFunctionMode
 
 
 @contextmanager
@@ -50,3 +52,14 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+class Unfilled(TorchFunctionMode):
+    """For layers on the meta device. To initialise or copy those, torch loads SymPy, which takes a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.empty_like:
+            return torch.empty_strided(args[0].shape, args[0].stride(), **{"dtype": args[0].dtype} | kwargs)
+        if func.__name__.endswith("_") and not func.__name__.startswith("_"):  # it works in place
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from gsnr.errors import GsnrError, InputError
 from gsnr.files import write_bytes
-from gsnr.linalg.contexts import plain_mode
+from gsnr.linalg.contexts import Unfilled, plain_mode
 from gsnr.linalg.executor import Executor
 from gsnr.models.integrity import checksum, has_hole, read_tensors
 from gsnr.networks.catalogue import ARCHITECTURES, Custom, describe
@@ -174,13 +174,15 @@ def build_network(
     # Each layer has a tensor and the meta device allocates none, so a small file cannot ask for much.
     if max(np.sum(settings.get("blocks", 0)), settings.get("depth", 0)) > len(tensors):
         raise ValueError("more layers than tensors")
-    with torch.device("meta"):
+    with torch.device("meta"), Unfilled():
         network = ARCHITECTURES[name](**settings)
     if any(tensors[name].shape != blank.shape for name, blank in network.state_dict().items()):
         raise ValueError("the tensors do not fit the architecture")
     # Weights keep the memory layout that they were trained in. Another would sum in another order, and
     # bfloat16 would blow that round-off up to a visible difference.
-    network.to_empty(device="cpu").load_state_dict(tensors)
+    with Unfilled():
+        network.to_empty(device="cpu")
+    network.load_state_dict(tensors)
     for part in network.modules():
         part.training = False  # not eval(), which would compute again the norms that the file holds
     return network.requires_grad_(False)
