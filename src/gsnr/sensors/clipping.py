@@ -13,10 +13,11 @@ def ceiling(values: Tensor) -> float:
     count = int(full.count_nonzero())
     if count < 4 or count == values.numel():
         return math.inf
-    rest = values[~full]
-    rest = rest.topk(min(count, len(rest))).values
+    rest = values.masked_fill(full, -math.inf)
+    rest = rest.masked_fill_(rest == rest.max(), -math.inf)
+    on_two_levels = int((values >= rest.max()).count_nonzero()) - count
     # As many values again span several levels, where clipping would have put them on one.
-    return top.item() if len(rest.unique()) >= 3 else math.inf
+    return top.item() if on_two_levels < min(count, values.numel() - count) else math.inf
 
 
 def local_maximum(x: Tensor, radius: int) -> Tensor:

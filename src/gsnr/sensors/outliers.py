@@ -4,9 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gsnr.sensors.clipping import local_maximum
+
 _SIGNIFICANT = 7  # standard deviations
 _MOST_FAULTY = 0.02  # of the pixels; any more are the picture's own fine detail
 _RING = torch.tensor([6, 7, 8, 11, 13, 16, 17, 18])  # the eight neighbours, in a window of 5x5
+_BESIDE = 0.07  # of a fault's height: the most that a mosaic's other colours stand out beside it
+_AT_ONCE = 2**17  # pixels
 _SHARPEST = 0.45  # pixels: the standard deviation of a point source, where no PSF is known
 
 
@@ -17,7 +21,9 @@ def _windows(planes: Tensor, where: tuple[Tensor, ...], step: int) -> Tensor:
         side - 1 - (side - 1 - (at[:, None] + reach).abs()).abs()
         for at, side in zip(where[1:], planes.shape[1:], strict=True)
     )
-    return planes[where[0][:, None, None], rows[:, :, None], columns[:, None]].flatten(1)
+    starts = (where[0][:, None] * planes.shape[1] + rows) * planes.shape[2]
+    places = starts[:, :, None] + columns[:, None]
+    return planes.flatten().index_select(0, places.flatten()).view(-1, 25)
 
 
 def _peaks(windows: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,6 +44,28 @@ def _sharpness(psf: Tensor | None, step: int) -> Tensor:
     return (above / height.clamp_min(0.05 * psf.max())).amax(0).clamp(0.1, 1)
 
 
+def _suspects(planes: Tensor, excess: Tensor, noise: float, step: int) -> tuple[Tensor, ...]:
+    """The places that pass what needs no sorting. A sharp, clean picture has millions that do not."""
+    kept, rows = [], max(_AT_ONCE // excess[:, 0].numel(), 16)
+    for top in range(0, excess.shape[1], rows):
+        first = max(top - 2 * step, 0)
+        band, sizes = (one[:, first : top + rows + 2 * step] for one in (planes, excess))
+        suspect = (sizes := sizes.abs()) > _SIGNIFICANT / 2 * noise
+        if step > 1:  # no height is above the range around it
+            span = local_maximum(band, 2 * step) + local_maximum(-band, 2 * step)
+            most = _BESIDE * span + 3 * noise
+            suspect[..., 1:] &= sizes[..., :-1] < most[..., 1:]
+            suspect[..., :-1] &= sizes[..., 1:] < most[..., :-1]
+            suspect[:, 1:] &= sizes[:, :-1] < most[:, 1:]
+            suspect[:, :-1] &= sizes[:, 1:] < most[:, :-1]
+        places = suspect[:, top - first :][:, :rows].nonzero()
+        places[:, 1] += top
+        ring = _windows(planes, where := places.unbind(1), step)[:, _RING.to(planes.device)]
+        drops = (planes[where][:, None] - ring) * excess[where].sign()[:, None]
+        kept.append(places[(drops > _SIGNIFICANT * noise).sum(1) >= 5])
+    return torch.cat(kept).unbind(1)
+
+
 def outliers(
     planes: Tensor, noise: float, psf: Tensor | None, step: int = 1
 ) -> tuple[tuple[Tensor, ...], Tensor]:
@@ -51,7 +79,8 @@ def outliers(
     near = [padded[:, row : row + planes.shape[1], column : column + planes.shape[2]]
             for row, column in ((0, step), (2 * step, step), (step, 0), (step, 2 * step))]  # fmt: skip
     excess = planes - (near[0] + near[1]).add_(near[2]).add_(near[3]).div_(4)
-    where = (excess.abs() > _SIGNIFICANT / 2 * noise).nonzero(as_tuple=True)
+    planes, excess = planes.contiguous(), excess.contiguous()
+    where = _suspects(planes, excess, noise, step)
     if not len(where[0]):
         return where, planes.new_zeros(0)
     sign = excess[where].sign()[:, None]
@@ -64,7 +93,7 @@ def outliers(
     faulty = sharp.any(1) & (height[:, 0] > (5 if step == 1 else 8) * (quartiles[1] - quartiles[0]))
     if step > 1:
         beside = _windows(excess, where, 1)[:, _RING.to(planes.device)].abs()
-        faulty &= beside.amax(1) < 0.07 * height[:, 0] + 3 * noise
+        faulty &= beside.amax(1) < _BESIDE * height[:, 0] + 3 * noise
     faulty &= faulty.count_nonzero() <= _MOST_FAULTY * planes.numel()
     expected = sign[:, 0] * windows[:, _RING.to(planes.device)].quantile(0.5, 1)
     return tuple(at[faulty] for at in where), expected[faulty]
