@@ -12,6 +12,8 @@ from torch import Tensor
 from gsnr.linalg.arrays import apply_linear, by_parts
 from gsnr.linalg.contexts import plain_mode
 
+_LARGE = 2**17  # values
+
 
 def _cosine_twiddle(x: Tensor) -> Tensor:
     size = x.shape[-1]
@@ -67,8 +69,10 @@ def _inverse_fourier(x: Tensor, dimensions: int) -> Tensor:
 
 def hartley(x: Tensor, dimensions: int = 2) -> Tensor:
     """A real, self-inverse stand-in for the FFT: it diagonalises every symmetric circular convolution."""
-    spectrum = _fourier(x, dimensions)
-    return spectrum.real - spectrum.imag
+    half, others = torch.fft.rfftn(x, dim=_axes(dimensions), norm="ortho"), _axes(dimensions)[:-1]
+    # The frequencies that a real transform leaves out are the conjugates of their opposites.
+    opposite = (half.real + half.imag)[..., 1 : (x.shape[-1] + 1) // 2].flip(_axes(dimensions))
+    return torch.cat([half.real - half.imag, opposite.roll([1] * len(others), others)], -1)
 
 
 @dataclass(frozen=True)
@@ -108,17 +112,17 @@ def circular_filter(x: Tensor, response: Tensor, dimensions: int = 2) -> Tensor:
     if x.is_complex():
         return torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes)
     half = response[..., : x.shape[-1] // 2 + 1]
-    if x.is_cpu and dimensions == 3:
-        return apply_linear(partial(_filtered_volume, half), partial(_filtered_volume, half.conj()), x)
+    if x.is_cpu and x.numel() >= _LARGE and not half.requires_grad:
+        return apply_linear(*(partial(_filtered_in_place, one, axes) for one in (half, half.conj())), x)
     return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * half, x.shape[-dimensions:], axes)
 
 
-def _filtered_volume(response: Tensor, x: Tensor) -> Tensor:
-    """SciPy can transform in place, which on a large volume takes half of torch's time."""
+def _filtered_in_place(response: Tensor, axes: tuple[int, ...], x: Tensor) -> Tensor:
+    """SciPy can transform in place, which on a large picture takes half of torch's time."""
     workers = torch.get_num_threads()
-    spectrum = scipy.fft.rfftn(x.numpy(force=True), axes=_axes(3), workers=workers)
+    spectrum = scipy.fft.rfftn(x.numpy(force=True), axes=axes, workers=workers)
     torch.from_numpy(spectrum).mul_(response)
-    spectrum = scipy.fft.ifftn(spectrum, axes=(-3, -2), overwrite_x=True, workers=workers)
+    spectrum = scipy.fft.ifftn(spectrum, axes=axes[:-1], overwrite_x=True, workers=workers)
     return torch.from_numpy(scipy.fft.irfft(spectrum, x.shape[-1], workers=workers))
 
 
