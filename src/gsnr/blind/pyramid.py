@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -31,9 +31,9 @@ def moments(kernel: Tensor) -> tuple[Tensor, Tensor]:
 def trimmed(kernel: Tensor, room: int = 0) -> Tensor:
     """Without its faint and stray parts, centred to a pixel, and with `room` around its light."""
     values = kernel.numpy()
-    labels, count = ndimage.label(values > _FAINT * values.max(), np.ones((3, 3)))
-    masses = ndimage.sum_labels(values, labels, range(count + 1)) * (np.arange(count + 1) > 0)
-    kept = ndimage.binary_dilation((masses >= _STRAY * masses.sum())[labels], np.ones((3, 3)))
+    labels, count = scipy.ndimage.label(values > _FAINT * values.max(), np.ones((3, 3)))
+    masses = scipy.ndimage.sum_labels(values, labels, range(count + 1)) * (np.arange(count + 1) > 0)
+    kept = scipy.ndimage.binary_dilation((masses >= _STRAY * masses.sum())[labels], np.ones((3, 3)))
     kernel = kernel * torch.from_numpy(kept)
     centre = moments(kernel)[0].round().long() + torch.tensor(kernel.shape) // 2
     reach = ((kernel.nonzero() - centre).abs().amax(0) + room).tolist()

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from gsnr.blind.pyramid import free_kernel
@@ -46,7 +46,7 @@ def _best_size(
 def _thinned(kernel: Tensor) -> Tensor:
     """Without the lens's own softness, which a cartoon takes for blur and whose removal would look harsh."""
     thin = wide = kernel.double().numpy()
-    lens = partial(ndimage.gaussian_filter, sigma=_LENS, mode="constant")
+    lens = partial(scipy.ndimage.gaussian_filter, sigma=_LENS, mode="constant")
     for _ in range(15):
         thin = thin * lens(wide / (lens(thin) + 1e-12))
     return torch.from_numpy(thin / thin.sum())

@@ -1,7 +1,7 @@
 """The PSF of a field of stars or beads, flat or in 3-D: the median of its lone sources."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from gsnr.files.psf import clean_psf
 
@@ -25,9 +25,9 @@ def _widths(light: np.ndarray, peak: np.ndarray) -> list[int]:
 
 def _centred(stamp: np.ndarray) -> np.ndarray:
     core = (stamp - stamp[tuple(side // 2 for side in stamp.shape)] / 3).clip(0)
-    labels = ndimage.label(core)[0]
-    centre = ndimage.center_of_mass(core * (labels == labels[tuple(side // 2 for side in stamp.shape)]))
-    return ndimage.shift(stamp, np.array(stamp.shape) // 2 - centre, mode="nearest")
+    labels = scipy.ndimage.label(core)[0]
+    centre = scipy.ndimage.center_of_mass(core * (labels == labels[tuple(side // 2 for side in stamp.shape)]))
+    return scipy.ndimage.shift(stamp, np.array(stamp.shape) // 2 - centre, mode="nearest")
 
 
 def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray, int] | None:
@@ -38,8 +38,8 @@ def psf_of_sources(values: np.ndarray, clipped: np.ndarray) -> tuple[np.ndarray,
     if np.mean(abs(few - sky) < 4 * noise) < _SKY or values.max() - sky < _CLEAR * noise:
         return None
     light = np.float32(values - sky)
-    smooth = ndimage.uniform_filter(light, 3)
-    peaks = np.argwhere((smooth > _CLEAR / 2 * noise) & (smooth == ndimage.maximum_filter(smooth, 5)))
+    smooth = scipy.ndimage.uniform_filter(light, 3)
+    peaks = np.argwhere((smooth > _CLEAR / 2 * noise) & (smooth == scipy.ndimage.maximum_filter(smooth, 5)))
     peaks = peaks[np.argsort(-smooth[*peaks.T])[:_CANDIDATES]]
     if len(peaks) < _LEAST:
         return None

@@ -104,7 +104,8 @@ def _far_from_light(kernel: np.ndarray) -> np.ndarray:
     from scipy.ndimage import median_filter
 
     planes = kernel.reshape(-1, *kernel.shape[-2:])
-    from_focus = np.abs(np.arange(len(planes)) - median_filter(planes, 2, axes=(1, 2)).max((1, 2)).argmax())
+    focus = median_filter(planes, 2, axes=(1, 2)).max((1, 2)).argmax() if len(planes) > 1 else 0
+    from_focus = np.abs(np.arange(len(planes)) - focus)
     near = from_focus <= max(len(planes) * _FAR / 2, 1)
     plane = median_filter(planes[near].mean(0), 3)
     energy = (plane - np.median(plane)).clip(0) ** 2

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-import scipy.sparse
+import scipy
 
 from gsnr.errors import check_choice
 from gsnr.graphs.base import Graph

@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import scipy.sparse
+import scipy
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from gsnr.linalg.sparse import SparseMap
@@ -87,7 +86,7 @@ def warped(kernel: Tensor, factor: float, angle: float = 0.0, order: int = 5) ->
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     back, centre = np.array([[cos, sin], [-sin, cos]]) / factor, np.array(kernel.shape) // 2
     reach = np.ceil(factor**2 * abs(back) @ centre - 1e-9).astype(int)
-    values = ndimage.affine_transform(
+    values = scipy.ndimage.affine_transform(
         kernel.numpy(), back, centre - back @ reach, 2 * reach + 1, order=order, mode="grid-constant"
     )
     return torch.from_numpy(values / values.sum())

@@ -3,7 +3,7 @@
 import warnings
 from functools import cached_property, partial
 
-import scipy.sparse
+import scipy
 import torch
 from torch import Tensor
 

@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-import scipy.sparse
+import scipy
 import torch
 from torch import Tensor
 
