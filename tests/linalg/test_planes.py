@@ -11,7 +11,7 @@ from gsnr.linalg.arrays import by_parts
 from gsnr.linalg.borders import mirrored_index, smooth_fill
 from gsnr.linalg.executor import Executor, spans
 from gsnr.linalg.ties import scatter
-from gsnr.linalg.transforms import dct, dct_by_fft, hartley, idct, idct_by_fft
+from gsnr.linalg.transforms import circular_filter, dct, dct_by_fft, hartley, idct, idct_by_fft
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 8), (2, 3, 7, 9)])
@@ -77,3 +77,13 @@ def test_tiles_cover_the_picture_and_their_rims_do_not_count(height, width, tile
     parts = spans(height, tile, margin, period)
     assert len({part.stop - part.start for part in parts}) == 1
     assert all(part.start % period == 0 for part in parts) and parts[-1].stop == height
+
+
+@pytest.mark.parametrize("shape", [(2, 9, 6), (2, 300, 255)])
+def test_a_circular_filter_and_its_gradient_are_numpys_at_any_size(shape):
+    x, kernel, weights = np.random.default_rng(0).random((3, *shape))
+    response, picture = np.fft.fft2(kernel[0] / kernel[0].sum()), torch.tensor(x, requires_grad=True)
+    filtered = circular_filter(picture, torch.from_numpy(response))
+    filtered.backward(torch.from_numpy(weights))
+    assert_close(filtered.detach(), np.fft.ifft2(np.fft.fft2(x) * response).real, 1e-12)
+    assert_close(picture.grad, np.fft.ifft2(np.fft.fft2(weights) * response.conj()).real, 1e-12)

@@ -14,6 +14,7 @@ from gsnr.files import read_picture
 from gsnr.sensors import jpeg
 from gsnr.sensors.clipping import ceiling, local_maximum
 from gsnr.sensors.curves import SRGB, Anscombe
+from gsnr.sensors.outliers import outliers
 from gsnr.sensors.variance import curve_of, even_noise
 
 seeded = settings(derandomize=True, max_examples=25, deadline=None)
@@ -131,3 +132,13 @@ def test_integer_pictures_score_as_the_same_floats(score, dtype):
     a, b = (np.rint(x * top).astype(dtype) for x in (photo(side=32), photo(side=32, corner=(41, 70))))
     assert score(a, b) == pytest.approx(score(a / top, b / top), rel=1e-4)
     assert score(a / top, b) == pytest.approx(score(a, b, peak=top), rel=1e-4)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_hot_pixels_are_found_in_every_row_of_a_wide_picture(step):
+    planes = torch.from_numpy(np.random.default_rng(0).normal(0.3, 0.002, (1, 40, 9000))).float()
+    rows, columns = torch.arange(40), 50 + 200 * torch.arange(40)
+    planes[0, rows, columns] = 1
+    where, likely = outliers(planes, 0.002, None, step)
+    assert where[1].tolist() == rows.tolist() and where[2].tolist() == columns.tolist()
+    np.testing.assert_allclose(likely, 0.3, atol=0.005)
