@@ -79,7 +79,7 @@ def test_tiles_cover_the_picture_and_their_rims_do_not_count(height, width, tile
     assert all(part.start % period == 0 for part in parts) and parts[-1].stop == height
 
 
-@pytest.mark.parametrize("shape", [(2, 9, 6), (2, 300, 255)])
+@pytest.mark.parametrize("shape", [(2, 9, 6), (2, 750, 729)])
 def test_a_circular_filter_and_its_gradient_are_numpys_at_any_size(shape):
     x, kernel, weights = np.random.default_rng(0).random((3, *shape))
     response, picture = np.fft.fft2(kernel[0] / kernel[0].sum()), torch.tensor(x, requires_grad=True)

@@ -12,7 +12,7 @@ from torch import Tensor
 from gsnr.linalg.arrays import apply_linear, by_parts
 from gsnr.linalg.contexts import plain_mode
 
-_LARGE = 2**17  # values
+_LARGE = 2**20  # values
 
 
 def _cosine_twiddle(x: Tensor) -> Tensor:
@@ -112,7 +112,7 @@ def circular_filter(x: Tensor, response: Tensor, dimensions: int = 2) -> Tensor:
     if x.is_complex():
         return torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes)
     half = response[..., : x.shape[-1] // 2 + 1]
-    if x.is_cpu and x.numel() >= _LARGE and not half.requires_grad:
+    if x.is_cpu and (dimensions == 3 or x.numel() >= _LARGE) and not half.requires_grad:
         return apply_linear(*(partial(_filtered_in_place, one, axes) for one in (half, half.conj())), x)
     return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * half, x.shape[-dimensions:], axes)
 
