@@ -107,6 +107,7 @@ def functions(side: int) -> dict[str, Callable[[], Job]]:
     angles, psf = np.arange(0.0, 180, 3), read_kernel("motion:11,30")
     places, halving = random.uniform(-0.5, 0.5, (side**2 // 4, 2)), gsnr.Downsample(flat, 2, "box")
     thumbnails = [picture[::20, ::20][: side // 40 * 2, : side // 40 * 2] for picture in pictures]
+    eighths = [picture[::8, ::8] for picture in pictures]
     square = (2 ** round(np.log2(side)),) * 2
 
     def restored(operator: gsnr.Operator, truth: np.ndarray) -> Job:
@@ -149,7 +150,9 @@ def functions(side: int) -> dict[str, Callable[[], Job]]:
         "learn_graph, 5 steps": lambda: partial(
             gsnr.learn_graph, thumbnails, gsnr.Downsample(thumbnails[0].shape, 2), steps=5
         ),
-        "train, 3 steps": lambda: partial(gsnr.train, pictures, halving, steps=3, batch_pixels=4096),
+        "train, 3 steps": lambda: partial(
+            gsnr.train, eighths, gsnr.Downsample(eighths[0].shape, 2, "box"), steps=3, batch_pixels=4096
+        ),
         "to_deepinv": lambda: partial(gsnr.to_deepinv, halving(grey), halving),
         "TV": lambda: partial(gsnr.TV(), batch, 0.05),
         "Wavelet": lambda: partial(gsnr.Wavelet(), batch, 0.05),
