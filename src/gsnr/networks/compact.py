@@ -63,7 +63,7 @@ class CompactNet(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = {"fold": fold, "widths": list(widths), "blocks": list(blocks), "remembers": remembers}
-        self.settings["wide"] = wide
+        self.settings |= {"wide": True} if wide else {}
         self.fold, self.remembers, stage = fold, remembers, partial(_stage, wide)
         self.period = fold * max(_BACKGROUND, 2 ** (len(widths) - 1))
         self.head = _convolution(3 * fold**2 + 1, widths[0])
