@@ -38,11 +38,17 @@ def test_more_effort_restores_a_repeating_picture_better():
 
 
 def test_fast_is_one_pass_of_a_predictor():
-    x, operator = photo(side=96), gsnr.Bayer((3, 96, 96))
+    x, operator = photo(side=96), gsnr.Downsample((3, 96, 96), 2)
     fast, default = (gsnr.restore(operator(x), operator, effort=effort) for effort in ("fast", "default"))
-    assert not fast.history
-    assert "graph" not in gsnr.restore(operator(x), operator, effort="best").choices
+    assert default.history and not fast.history
     assert decibels(fast.image, x) > decibels(default.image, x) - 1
+
+
+def test_a_mosaic_takes_one_pass_and_gains_from_turned_ones():
+    x, operator = photo(side=96), gsnr.Bayer((3, 96, 96), "GRBG")
+    default, best = (gsnr.restore(operator(x), operator, effort=effort) for effort in ("default", "best"))
+    assert not default.history and "graph" not in best.choices
+    assert decibels(best.image, x) > decibels(default.image, x) + 0.02
 
 
 def test_the_own_graph_helps_tv_too_and_in_tiles(monkeypatch):

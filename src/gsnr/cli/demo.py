@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from gsnr.cli.instruments.base import Instrument
 from gsnr.cli.options import AUTOMATIC, UNSAID, Measuring, Output, Solving, instrument_of, keywords
 from gsnr.files import check_destination, read_picture
 
+if TYPE_CHECKING:  # a NamedTuple looks its types up, and these would load torch for the help
+    from gsnr import Operator, Sensor
+
 
 class Example(NamedTuple):
     title: str
     truth: np.ndarray
-    operator: gsnr.Operator
+    operator: Operator
     y: np.ndarray
-    sensor: gsnr.Sensor  # only what a file would say of it; the rest is estimated
+    sensor: Sensor  # only what a file would say of it; the rest is estimated
 
 
 def examples(instrument: Instrument, truth: np.ndarray, seed: int) -> Iterator[Example]:

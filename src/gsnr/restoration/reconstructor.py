@@ -163,7 +163,7 @@ class Reconstructor:
         if model and network:
             flips, effort = model.training["symmetries"], self._settings.effort
             # A user's model may have learnt which way is up.
-            every = effort == "best" and self._predictor is None and operator.structure.symmetric
+            every = effort == "best" and self._predictor is None
             executor = model.executor(
                 operator.space, range(len(SYMMETRIES)) if every else flips[: 1 if effort == "fast" else None]
             )
