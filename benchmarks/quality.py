@@ -117,17 +117,13 @@ def effort(data: Path, names=FOLDERS) -> None:
 
 
 def term(data: Path, names=FOLDERS) -> None:
-    """The same networks and solver with no term, the grid's term, and the picture's own graph."""
-    for name in names:
-        # After a trained predictor the term is on whenever a solver runs.
-        steps, grid = (2, {}) if name in ("sr-box", "sr-bicubic", "bayer") else (10, {"graph": "plate"})
-        columns = {
-            "no term": {"steps": steps, "term": False},
-            "grid": {"steps": steps} | grid,
-            "own graph": {"steps": steps, "graph": "own"},
-            "twice the steps": {"steps": 2 * steps, "term": False},
-        }
-        _timed_table(data, columns, [name])
+    """The same networks with no term, the grid's term, and the picture's own graph."""
+    predicted = [name for name in names if name in ("sr-box", "sr-bicubic", "bayer")]
+    own = {"own graph": {"graph": "own"}}
+    # These predictors need no solver, and one brings the grid's term with it.
+    _timed_table(data, {"no term": {}, "grid": {"solver": "admm"}} | own, predicted)
+    columns = {"no term": {}, "grid": {"graph": "plate"}} | own | {"20 steps": {"steps": 20}}
+    _timed_table(data, columns, [name for name in names if name not in predicted])
 
 
 def sets(data: Path) -> None:
