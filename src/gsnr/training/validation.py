@@ -102,6 +102,8 @@ def tuned(model: Model, held_out: Crops) -> Model:
     scores = [held_out.score(_TUNING_PICTURES, model=candidate) for candidate in candidates]
     best = candidates[np.argmax(scores)]
     alone = max(scores) - held_out.score(_TUNING_PICTURES, model=best, solver="none") < _WORTH_A_SOLVER
+    if alone:  # a solver that is asked for anyway should be the short one, which stays near the prediction
+        best = candidates[np.argmax(scores[: len(_TRUSTS[True])])]
     return replace(best, validation=best.validation | {"alone": alone})
 
 
