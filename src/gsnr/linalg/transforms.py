@@ -113,7 +113,8 @@ def circular_filter(x: Tensor, response: Tensor, dimensions: int = 2) -> Tensor:
         return torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes)
     half = response[..., : x.shape[-1] // 2 + 1]
     if x.is_cpu and (dimensions == 3 or x.numel() >= _LARGE) and not half.requires_grad:
-        return apply_linear(*(partial(_filtered_in_place, one, axes) for one in (half, half.conj())), x)
+        there, back = (partial(_filtered_in_place, one, axes) for one in (half, half.conj()))
+        return apply_linear(there, back, x)
     return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * half, x.shape[-dimensions:], axes)
 
 
