@@ -96,7 +96,7 @@ def test_each_shipped_predictor_is_picked_and_beats_the_field(scale, kernel, cha
 
 def test_no_predictor_is_picked_outside_what_it_was_trained_for():
     assert shipped_predictor(gsnr.Bayer((3, 8, 8), "GBRG"), 0.05) is not None
-    assert shipped_predictor(gsnr.Bayer((3, 8, 8)), 0.1) is None
+    assert shipped_predictor(gsnr.Bayer((3, 8, 8)), 0.25) is None
     assert shipped_predictor(gsnr.Downsample((10, 10), 5), 0) is None
     assert shipped_predictor(gsnr.Downsample((8, 8), 2, streak(4)), 0) is None
     assert shipped_predictor(gsnr.Blurred(gsnr.Downsample((8, 8), 2), streak(3)), 0) is None

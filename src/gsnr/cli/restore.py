@@ -300,10 +300,10 @@ def _as_saved(
     saved, source = read_picture(path), measured.source
     if (voids := voids_of(saved)) is not None:
         saved = bridged(saved, voids)
-    pixels = (
-        source.from_counts(saved.to_counts(saved.pixels)) if path.suffix.lower() in _TIFF else saved.pixels
-    )
-    pixels = measured.instrument.gathered(replace(measured.blank, pixels=pixels))
+    if path.suffix.lower() in _TIFF:
+        for rows in np.array_split(saved.pixels, 16, -2):  # in place, as each copy adds to the peak memory
+            rows[...] = source.from_counts(saved.to_counts(rows))
+    pixels = measured.instrument.gathered(replace(measured.blank, pixels=saved.pixels))
     pixels = pixels.reshape(len(parts), -1, *measured.shape[1:])[:, : measured.shape[0]]
     pages = measured.pages.reshape(-1, *restorer.operator.measured_shape)
     return [
